@@ -1,0 +1,1 @@
+"""The guards over recorded logs."""

@@ -1,0 +1,1 @@
+"""The fix loop over a scanner's findings."""

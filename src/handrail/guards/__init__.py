@@ -1,0 +1,1 @@
+"""One rule a file, with its message. No I/O."""

@@ -1,0 +1,1 @@
+"""One file a host: launch settings and hook format. No I/O."""

@@ -1,0 +1,81 @@
+"""Run a command to its end."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from handrail.core.errors import UsageError
+
+
+class Completed(Struct, frozen=True):
+    """`status` is None when the time limit ended the command."""
+
+    status: int | None
+    stdout: bytes
+    stderr: bytes
+    seconds: float
+
+    def tail(self, lines: int = 40, characters: int = 4000) -> str:
+        """The end of the output, where the error is."""
+        text = (self.stdout + self.stderr)[-4 * characters :].decode(errors="replace")
+        return "\n".join(text.splitlines()[-lines:])[-characters:]
+
+
+def run_command(
+    command: str | Sequence[str],
+    *,
+    cwd: Path | str | None = None,
+    env: Mapping[str, str] | None = None,
+    input: bytes = b"",
+    timeout: float | None = None,
+    merge: bool = False,
+    keep: int | None = None,
+) -> Completed:
+    """Run an argument list, or a string in the shell, and leave none of its process group behind.
+
+    `merge` sends stderr to stdout, in order. `keep` reads only that many bytes from the end of
+    each. Output goes to files, so a child that holds them open cannot make us wait.
+    """
+    argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+    started = time.monotonic()
+    with contextlib.ExitStack() as stack:
+        stdin, stdout, stderr = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
+        stdin.write(input)
+        stdin.seek(0)
+        try:
+            child = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=env,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stdout if merge else stderr,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise UsageError(f"Cannot start {argv[0]}: {error.strerror}.") from error
+        status = _wait(child, timeout)
+        outputs = []
+        for file in (stdout, stderr):
+            size = file.seek(0, os.SEEK_END)
+            file.seek(0 if keep is None else max(0, size - keep))
+            outputs.append(file.read())
+    return Completed(status, outputs[0], outputs[1], time.monotonic() - started)
+
+
+def _wait(child: subprocess.Popen[bytes], timeout: float | None) -> int | None:
+    try:
+        return child.wait(timeout)
+    except subprocess.TimeoutExpired:
+        return None
+    finally:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.wait()

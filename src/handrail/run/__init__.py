@@ -1,0 +1,1 @@
+"""The main job: one agent, from start to verdict."""

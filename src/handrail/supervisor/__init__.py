@@ -1,0 +1,1 @@
+"""The live state of a run, and the only live caller of the engine."""

@@ -1,0 +1,1 @@
+"""The clean copy, the test runners and the verdict."""
