@@ -10,6 +10,7 @@ from handrail.core.rulings import Intervention
 from handrail.core.usage import Usage
 from handrail.core.verdict import CheckRun, Evidence
 
+Job = Literal["run", "gateway", "library", "agent", "fix", "verify"]
 Ended = Literal["exited", "halted", "gave_up", "interrupted"]
 
 
@@ -21,7 +22,7 @@ class Entry(Struct, frozen=True, kw_only=True, tag_field="kind"):
 
 
 class RunStarted(Entry, frozen=True, kw_only=True, tag="started"):
-    job: Literal["run", "gateway", "library", "agent", "fix", "verify"]
+    job: Job
     project: str
     host: str = ""
     command: str = ""

@@ -1,0 +1,153 @@
+"""Open a session, and bring it to its verdict."""
+
+import contextlib
+import glob
+import os
+import secrets
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from handrail.alerts import Alerts
+from handrail.config.places import state_folder
+from handrail.core import records
+from handrail.core.checkpoints import Change
+from handrail.core.errors import HandrailError
+from handrail.core.policy import OnLoop, Policy
+from handrail.core.report import Report
+from handrail.core.settings import Settings
+from handrail.core.verdict import Evidence
+from handrail.guards.limits import GAVE_UP
+from handrail.store.store import open_store
+from handrail.supervisor.journal import Journal
+from handrail.supervisor.project import Project
+from handrail.supervisor.session import Session
+from handrail.verify.verifier import Verifier
+from handrail.workspace.workspace import Workspace
+
+
+def build_policy(
+    settings: Settings,
+    root: Path | None,
+    *,
+    unattended: bool = True,
+    exempt: Sequence[str] = (),
+    sealed: Sequence[str] = (),
+) -> Policy:
+    """The policy for these settings. `exempt` and `sealed` are the host's own."""
+    temporary = {os.path.realpath(path) for path in (tempfile.gettempdir(), "/tmp", "/var/tmp")}
+    default: OnLoop = "warn" if root is None else "halt" if unattended else "nudge"
+    return Policy(
+        root=str(root or ""),
+        scope=settings.scope,
+        protect=settings.protect,
+        unlock=settings.unlock,
+        judged=bool(settings.check),
+        exempt=(*(f"{glob.escape(path)}/**" for path in sorted(temporary)), "/dev/**", *exempt),
+        sealed=(f"{glob.escape(str(state_folder()))}/**", *sealed),
+        on_loop=settings.on_loop or default,
+        loops=settings.loops,
+        max_calls=settings.max_calls,
+    )
+
+
+@contextlib.contextmanager
+def open_session(
+    settings: Settings,
+    policy: Policy,
+    *,
+    job: records.Job,
+    say: Callable[[str], None],
+    host: str = "",
+    command: str = "",
+    unattended: bool = True,
+) -> Iterator[Session]:
+    """Start the journal and, where the policy has a project, save the project as it is."""
+    run_id = f"{time.strftime('%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+    with contextlib.ExitStack() as stack:
+        store = stack.enter_context(open_store(state_folder(), settings.store))
+        alerts = stack.enter_context(Alerts(settings, run_id, policy.root))
+        journal = Journal(store, run_id, alerts)
+        session = Session(settings, policy, journal, unattended=unattended, say=say)
+        stack.callback(session.spend.close)
+        if policy.root:
+            workspace = stack.enter_context(Workspace(policy, state_folder(), run_id))
+            start = workspace.start()
+        started = records.RunStarted(
+            at=time.time(),
+            job=job,
+            project=policy.root,
+            host=host,
+            command=journal.clean(command),
+            check=settings.check and journal.clean(settings.check),
+            scope=policy.scope if policy.contract is None else policy.contract,
+            unlocked=policy.unlock,
+            budget_usd=settings.budget,
+        )
+        store.start_run(run_id, started)
+        if policy.root:
+            verifier = stack.enter_context(Verifier(workspace, start, settings, state_folder()))
+            session.project = Project(workspace, verifier, start, journal, session.notice)
+        yield session
+
+
+def take_baseline(session: Session) -> None:
+    """Run the check on the project as it was at the start."""
+    if session.project and (baseline := session.project.verifier.baseline()):
+        session.baseline = baseline
+        cleaned = session.journal.clean_check(baseline)
+        session.journal.add(records.Baseline(at=time.time(), check=cleaned))
+
+
+def conclude(
+    session: Session, *, interrupted: bool = False, agent_exit_status: int | None = None
+) -> Report:
+    """Judge the disk and close the journal. Call it once the agent can no longer write."""
+    journal = session.journal
+    ended: records.Ended = "exited"
+    reason = "The agent ended by itself."
+    if session.halt:
+        ended = "gave_up" if session.halt.code == GAVE_UP else "halted"
+        reason, agent_exit_status = session.halt.message, None
+    try:
+        evidence, changes = _judge_disk(session, run_check=not interrupted)
+    except KeyboardInterrupt:
+        interrupted = True
+        evidence, changes = _judge_disk(session, run_check=False)
+    if interrupted:
+        ended, reason, agent_exit_status = "interrupted", "Interrupted.", None
+    evidence = replace(
+        evidence,
+        explanation=journal.clean(evidence.explanation),
+        baseline=evidence.baseline and journal.clean_check(evidence.baseline),
+        final=evidence.final and journal.clean_check(evidence.final),
+    )
+    journal.add(
+        records.RunEnded(
+            at=time.time(),
+            ended=ended,
+            reason=journal.clean(reason),
+            evidence=evidence,
+            changes=changes,
+            agent_exit_status=agent_exit_status,
+        )
+    )
+    journal.alerts.send("ended", f"{evidence.verdict}: {evidence.explanation}")
+    return journal.report()
+
+
+def _judge_disk(session: Session, *, run_check: bool) -> tuple[Evidence, tuple[Change, ...]]:
+    project = session.project
+    if project is None:
+        return Evidence(verdict="unchecked", explanation="No project was watched."), ()
+    changes: tuple[Change, ...] = ()
+    try:
+        end = project.finish(session.steps)
+        changes = tuple(project.workspace.changes(project.start, end))
+        return project.verifier.verdict(session.policy, end, run_check=run_check), changes
+    except (HandrailError, OSError) as error:
+        explanation = f"The project could not be judged: {error}"
+        return Evidence(verdict="inconclusive", explanation=explanation), changes
