@@ -1,13 +1,19 @@
 """The loop guard's thresholds and its reading of one model call."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 
 class LoopLimits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The `[loops]` table of `handrail.toml`."""
 
-    repeats: int = 3
-    window: int = 20
+    repeats: Annotated[int, Meta(ge=2)] = 3
+    """How many like attempts make a loop."""
+    window: Annotated[int, Meta(ge=2, le=1000)] = 20
+    """How many steps are remembered. Parallel calls are one step."""
+    similarity: Annotated[float, Meta(gt=0, le=1)] = 0.92
+    """How alike two prompts, or two replies, must be to count as the same."""
 
 
 class LoopReading(Struct, frozen=True):
