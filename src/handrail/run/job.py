@@ -1,0 +1,50 @@
+"""Run one agent under one session, from the first checkpoint to the verdict."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import uvloop
+
+from handrail.core.errors import UsageError
+from handrail.core.report import Report
+from handrail.core.settings import Settings
+from handrail.hooks.wiring import prepare
+from handrail.run.live import supervise
+from handrail.supervisor.lifetime import build_policy, conclude, open_session, take_baseline
+
+
+def run_agent(
+    argv: Sequence[str],
+    settings: Settings,
+    root: Path,
+    *,
+    say: Callable[[str], None],
+    stdout: int | None = None,
+) -> Report:
+    """Supervise `argv`. `stdout` is a descriptor for the agent's output, in place of ours."""
+    if shutil.which(argv[0]) is None:
+        raise UsageError(f"Cannot find the agent `{argv[0]}`. Install it, or give its full path.")
+    wiring = prepare(argv, os.environ, root, settings.upstream)
+    unattended = wiring.headless or not (sys.stdin.isatty() and sys.stdout.isatty())
+    policy = build_policy(
+        settings, root, unattended=unattended, exempt=wiring.exempt, sealed=wiring.sealed
+    )
+    with open_session(
+        settings,
+        policy,
+        job="run",
+        say=say,
+        host=wiring.host,
+        command=shlex.join(argv),
+        unattended=unattended,
+    ) as session:
+        try:
+            take_baseline(session)
+            status = uvloop.run(supervise(session, wiring, stdout))
+        except KeyboardInterrupt:
+            status = None
+        return conclude(session, interrupted=status is None, agent_exit_status=status)
