@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 folder = Path(__file__).parent
-found = [
+modules = sorted(folder.glob("[a-z]*.py"))
+found = [path.stem for path in modules if "\ndef main(" in path.read_text()]
     path.stem for path in sorted(folder.glob("[a-z]*.py")) if "\ndef main(" in path.read_text()
 ]
 failed = []

@@ -18,6 +18,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "contract": {"metavar": "FILE", "help": "Narrow the scope to a plan's files."},
     "budget": {"metavar": "USD", "help": "The cap on spend."},
     "budget-name": {"metavar": "NAME", "help": "Share the cap with others on the same store."},
+    "budget-period": {"metavar": "day|month|total", "help": "When a shared cap starts afresh."},
     "max-calls": {"metavar": "N", "help": "Halt after this many model calls."},
     "timeout": {"metavar": "TIME", "help": "Halt after this long, such as 90s, 30m or 2h."},
     "on-loop": {"metavar": "off|warn|nudge|halt", "help": "The most that a loop may bring on."},

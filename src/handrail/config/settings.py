@@ -146,6 +146,7 @@ def _command(text: str) -> str:
 
 _TIDY = {
     "budget": _dollars,
+    "budget_period": str.lower,
     "on_loop": _on_loop,
     "upstream": _upstream,
     "check": _command,

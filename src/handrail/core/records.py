@@ -10,8 +10,19 @@ from handrail.core.rulings import Intervention
 from handrail.core.usage import Usage
 from handrail.core.verdict import CheckRun, Evidence
 
-Job = Literal["run", "gateway", "library", "agent", "fix", "verify"]
+Job = Literal["run", "gateway", "library", "agent", "plan", "fix", "verify"]
 Ended = Literal["exited", "halted", "gave_up", "interrupted"]
+
+
+class FindingOutcome(Struct, frozen=True, kw_only=True):
+    """An item of a `fix` report's `fixed` or `gave_up` list."""
+
+    id: str
+    title: str
+    reason: str
+    source: str = ""
+    """The recipe, model or agent that tried."""
+    commit: str | None = None
 
 
 class Entry(Struct, frozen=True, kw_only=True, tag_field="kind"):
@@ -30,6 +41,9 @@ class RunStarted(Entry, frozen=True, kw_only=True, tag="started"):
     scope: tuple[str, ...] = ()
     unlocked: tuple[str, ...] = ()
     budget_usd: float | None = None
+    budget_name: str | None = None
+    budget_period: str | None = None
+    """None where the cap is the run's own."""
 
 
 class Baseline(Entry, frozen=True, kw_only=True, tag="baseline"):
@@ -105,6 +119,13 @@ class Noticed(Entry, frozen=True, kw_only=True, tag="notice"):
     message: str
 
 
+class Resolved(Entry, frozen=True, kw_only=True, tag="finding"):
+    """What became of a scanner's finding."""
+
+    finding: FindingOutcome
+    fixed: bool
+
+
 class RunEnded(Entry, frozen=True, kw_only=True, tag="ended"):
     ended: Ended
     reason: str
@@ -125,5 +146,6 @@ Record = (
     | Checkpointed
     | Allowed
     | Noticed
+    | Resolved
     | RunEnded
 )

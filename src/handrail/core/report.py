@@ -58,6 +58,8 @@ class Report(Struct, frozen=True, kw_only=True):
     agent_exit_status: int | None
     stuck: tuple[str, ...]
     """The signs that a run which went badly was stuck."""
+    fixed: tuple[r.FindingOutcome, ...] = ()
+    gave_up: tuple[r.FindingOutcome, ...] = ()
 
     @property
     def exit_status(self) -> int:
@@ -118,6 +120,8 @@ def build_report(run: str, journal: Sequence[r.Record], *, live: bool = False) -
         notices={record.code: record.message for record in all_of(r.Noticed)},
         agent_exit_status=end.agent_exit_status,
         stuck=() if live or start.job == "verify" else _signs_of_being_stuck(end, tool_calls),
+        fixed=tuple(record.finding for record in all_of(r.Resolved) if record.fixed),
+        gave_up=tuple(record.finding for record in all_of(r.Resolved) if not record.fixed),
     )
 
 

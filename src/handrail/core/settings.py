@@ -1,6 +1,6 @@
 """Every option, after flags, variables and `handrail.toml` have been merged."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -33,6 +33,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     contract: str | None = None
     budget: Annotated[float, Meta(ge=0, le=1e9)] | None = None
     budget_name: str | None = None
+    budget_period: Literal["day", "month", "total"] = "day"
     max_calls: Positive | None = None
     timeout: float | None = None
     on_loop: OnLoop | None = None

@@ -21,6 +21,7 @@ from handrail.core.report import Report
 from handrail.core.settings import Settings
 from handrail.core.verdict import Evidence
 from handrail.guards.limits import GAVE_UP
+from handrail.store.housekeeping import tidy
 from handrail.store.store import open_store
 from handrail.supervisor.journal import Journal
 from handrail.supervisor.project import Project
@@ -64,8 +65,12 @@ def open_session(
     host: str = "",
     command: str = "",
     unattended: bool = True,
+    base: str | None = None,
 ) -> Iterator[Session]:
-    """Start the journal and, where the policy has a project, save the project as it is."""
+    """Start the journal and, where the policy has a project, save the project as it is.
+
+    With `base`, a commit of the user's repository, the run is judged against that instead.
+    """
     run_id = f"{time.strftime('%m%d-%H%M%S')}-{secrets.token_hex(3)}"
     with contextlib.ExitStack() as stack:
         store = stack.enter_context(open_store(state_folder(), settings.store))
@@ -73,9 +78,13 @@ def open_session(
         journal = Journal(store, run_id, alerts)
         session = Session(settings, policy, journal, unattended=unattended, say=say)
         stack.callback(session.spend.close)
+        alerts.on_failure = lambda message: session.notice("ALERT_FAILED", message)
+        store.on_failure = say
         if policy.root:
-            workspace = stack.enter_context(Workspace(policy, state_folder(), run_id))
-            start = workspace.start()
+            undoable = job not in ("verify", "plan")
+            workspace = Workspace(policy, state_folder(), run_id, undoable=undoable)
+            start = stack.enter_context(workspace).start()
+            start = workspace.from_ref(base) if base else start
         started = records.RunStarted(
             at=time.time(),
             job=job,
@@ -86,12 +95,15 @@ def open_session(
             scope=policy.scope if policy.contract is None else policy.contract,
             unlocked=policy.unlock,
             budget_usd=settings.budget,
+            budget_name=settings.budget_name,
+            budget_period=session.spend.period,
         )
         store.start_run(run_id, started)
         if policy.root:
             verifier = stack.enter_context(Verifier(workspace, start, settings, state_folder()))
             session.project = Project(workspace, verifier, start, journal, session.notice)
         yield session
+        tidy(store, state_folder(), settings)
 
 
 def take_baseline(session: Session) -> None:

@@ -48,11 +48,13 @@ class Project:
                 for target in self.workspace.locate(write)
             )
 
-    def checkpoint(self, name: str, step: int, named: Sequence[Target] = ()) -> Checkpoint:
+    def checkpoint(
+        self, name: str, step: int, named: Sequence[Target] = (), *, wait: bool = True
+    ) -> Checkpoint:
         """Save the project as it is now. A failure is said loudly and stops nothing."""
         with self._lock:
             try:
-                saved = self.workspace.checkpoint(self._journal.clean(name), named)
+                saved = self.workspace.checkpoint(self._journal.clean(name), named, wait=wait)
             except (HandrailError, OSError) as error:
                 self._notice("CHECKPOINT_FAILED", f"No checkpoint at step {step}: {error}")
                 return self.latest
@@ -61,7 +63,7 @@ class Project:
     def look(self, step: int) -> Changed | None:
         """What changed since the last look and now differs from the start."""
         with self._lock:
-            now = self.checkpoint(f"after step {step}", step)
+            now = self.checkpoint(f"after step {step}", step, wait=False)
             if now.tree == self._seen.tree:
                 return None
             changes = self.workspace.changes(self._seen, now)
@@ -76,7 +78,14 @@ class Project:
     def finish(self, step: int) -> Checkpoint:
         """The last checkpoint. The verdict rests on it, so a failure is raised."""
         with self._lock:
-            return self._advance(self.workspace.finish(), step)
+            end = self._advance(self.workspace.finish(), step)
+            if unsaved := self.workspace.unsaved(end):
+                self._journal.notice(
+                    "NOT_SAVED",
+                    f"{len(unsaved)} too large or unreadable to save, so undo cannot restore "
+                    f"them: {', '.join(unsaved[:3])}",
+                )
+            return end
 
     def _advance(self, saved: Checkpoint, step: int) -> Checkpoint:
         if saved.id != self.latest.id:

@@ -94,6 +94,7 @@ class Session:
     def user_spoke(self, conversation: str = MAIN) -> None:
         """A person gave a new instruction."""
         self._judge(events.UserSpoke(), conversation)
+        self.journal.alerts.clear("looping", about=conversation)
 
     def repaired(self, tool: str, repairs: Sequence[str]) -> None:
         """Count a call that was repaired before it is proposed."""
@@ -116,7 +117,7 @@ class Session:
         return self._propose(call, action, conversation)
 
     def observe(self, batch: Sequence[tuple[Call, Result]], conversation: str = MAIN) -> Ruling:
-        """Take one reply's results, refused calls included. An empty batch only looks at the disk."""
+        """Take one reply's results, refused calls included. With none, only look at the disk."""
         return self._observe(self._steps(batch, conversation), conversation)
 
     async def aobserve(
@@ -160,14 +161,15 @@ class Session:
             self.journal.delivered(ruling)
 
     def enact(self, ruling: Ruling, conversation: str = MAIN) -> Ruling:
-        """Journal a ruling and carry out its halt. For rulings from the budget and the clock too."""
+        """Journal a ruling and carry out its halt. The budget and the clock use this too."""
         for intervention in ruling.interventions:
             if self.halt:
                 break
             if intervention.code != limits.GAVE_UP:
                 self.journal.intervened(intervention)
             if intervention.guard == "loop":
-                self.journal.alerts.send("looping", self.journal.clean(intervention.message))
+                message = self.journal.clean(intervention.message)
+                self.journal.alerts.send("looping", message, about=conversation)
             if intervention.effect == "halt":
                 self._halt(intervention, conversation)
         return ruling
@@ -228,12 +230,15 @@ class Session:
             return halted
         ruling = SILENCE
         index = steps[-1].index if steps else self.steps
-        if self.project and _may_have_written(steps) and (changed := self.project.look(index)):
+        changed = self.project.look(index) if self.project and _may_have_written(steps) else None
+        if changed:
             ruling += self._judge(changed, conversation) + self._after_edit(conversation)
         if steps:
             tree = self.project.latest.tree if self.project else None
             event = events.Finished(steps=tuple(steps), tree=tree, at=time.monotonic())
             ruling += self._judge(event, conversation)
+        if changed and not ruling.interventions:
+            self.journal.alerts.clear("looping", about=conversation)
         return ruling
 
     def _after_edit(self, conversation: str) -> Ruling:
