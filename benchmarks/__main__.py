@@ -7,8 +7,6 @@ from pathlib import Path
 folder = Path(__file__).parent
 modules = sorted(folder.glob("[a-z]*.py"))
 found = [path.stem for path in modules if "\ndef main(" in path.read_text()]
-    path.stem for path in sorted(folder.glob("[a-z]*.py")) if "\ndef main(" in path.read_text()
-]
 failed = []
 for name in sys.argv[1:] or found:
     print(f"\n## {name}\n\n| Measure | Figure | Target | Detail |\n|---|---|---|---|", flush=True)

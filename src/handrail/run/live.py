@@ -21,6 +21,7 @@ from handrail.supervisor.session import Session
 # After a halt every call is refused, so the host may have a moment to show why and leave.
 _GRACE_SECONDS = 0.5
 _DOUBLE_PRESS_SECONDS = 2.0
+_OUR_CREDENTIALS = ("HANDRAIL_STORE", "HANDRAIL_ALERT", "HANDRAIL_ALERT_COMMAND")
 
 
 async def supervise(session: Session, wiring: Wiring, stdout: int | None = None) -> int | None:
@@ -46,6 +47,8 @@ async def supervise(session: Session, wiring: Wiring, stdout: int | None = None)
         launch = stack.enter_context(wiring.launch(gateway.url))
         session.on_halt = halted
         env = {**launch.env, RUN_VARIABLE: control, "PATH": _path_with_handrail(launch.env)}
+        for name in _OUR_CREDENTIALS:
+            env.pop(name, None)
         async with process_tree(launch.argv, env, stdout=stdout) as exited:
             exited.add_done_callback(lambda _: stop.set())
             if limit := session.settings.timeout:
