@@ -67,7 +67,7 @@ class Prices:
 
     def context_window(self, model: str) -> int | None:
         """How many tokens the model can hold."""
-        own = self._own_rates(model)
+        own = self._own_rates(model[:_LONGEST_NAME])
         if own and own.context_window:
             return own.context_window
         listed = _find_listed(model, "")
@@ -79,7 +79,7 @@ class Prices:
 
 def _spellings(model: str) -> Iterator[str]:
     """The name as given; then without a router's prefix, a host's `[1m]` and a release date."""
-    name = model.strip().lower()
+    name = model[:_LONGEST_NAME].strip().lower()
     yield name
     yield (name := name.partition("[")[0])
     while prefix := re.match(r"[^/]*/|(?:openai|anthropic):", name):

@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-import time
 
 from msgspec import Struct
 
@@ -10,13 +9,7 @@ from handrail.guards import budget as guard
 from handrail.store.database import StoreError
 from handrail.store.ledger import Ledger, Share
 
-_PERIODS = {"day": "%Y-%m-%d", "month": "%Y-%m", "total": "total"}
 _RETRY_SECONDS = 1.0
-
-
-def budget_key(name: str | None, period: str, at: float | None = None) -> str:
-    """The ledger's name for a shared budget in the current period, by UTC."""
-    return f"{name or 'default'}/{time.strftime(_PERIODS[period], time.gmtime(at))}"
 
 
 class Hold(Struct, eq=False):

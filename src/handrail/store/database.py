@@ -77,6 +77,9 @@ class Database:
             self._disconnect()
             self._lock.release()
 
+    def compact(self) -> None:
+        """Give the room of deleted rows back to the disk, where no server does so."""
+
     def twin(self) -> "Database":
         """Another connection to the same store, for calls that must not queue behind this one."""
         raise NotImplementedError
@@ -103,11 +106,12 @@ class Database:
             return cursor.fetchall() if cursor.description else []
         except self._errors as error:
             stale = reused and not self._in_transaction and getattr(self._connection, "broken", 0)
+            unreachable = self.remote and self._connection is None
             self._disconnect()
             if stale:  # The server restarted. Every lone statement of ours is safe to repeat.
                 return self._execute(sql, values)
             failure = f"Cannot use the store at {self.name}: {self._explain(error).rstrip('.')}."
-            if self.remote and not reused:
+            if unreachable:  # Those in the queue need not each wait for the same time-out.
                 self._failure = (time.monotonic(), failure)
             raise StoreError(failure) from None
 
@@ -136,6 +140,13 @@ class Sqlite(Database):
         super().__init__()
         self.name = str(path)
         self._checkpoints = checkpoints
+
+    def compact(self) -> None:
+        (free,) = self.query("PRAGMA freelist_count")[0]
+        with self._lock, contextlib.suppress(sqlite3.Error):
+            for _ in range(0, free, 1000):  # In short steps, so that live runs never wait long.
+                self._connection.executescript("PRAGMA incremental_vacuum(1000)")
+            self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def twin(self) -> "Sqlite":
         """The twin leaves the write-ahead log's upkeep, which waits for the disk, to this one."""
@@ -252,6 +263,11 @@ def connect(folder: Path, url: str | None) -> Database:
 def key(text: str) -> str:
     """Any text as a column can hold it: no NUL and no lone surrogate."""
     return text.encode("unicode_escape").decode()
+
+
+def unkey(stored: str) -> str:
+    """The reverse of `key`."""
+    return stored.encode().decode("unicode_escape")
 
 
 def private(path: str, flags: int) -> int:

@@ -14,6 +14,13 @@ from msgspec import Struct
 from handrail.store import runs
 from handrail.store.database import Database, key
 
+_PERIODS = {"day": "%Y-%m-%d", "month": "%Y-%m", "total": "total"}
+
+
+def budget_key(name: str | None, period: str) -> str:
+    """The ledger's name for a shared budget in the current period, by UTC."""
+    return f"{name or 'default'}/{time.strftime(_PERIODS[period], time.gmtime(time.time()))}"
+
 
 class Share(Struct, frozen=True):
     """Dollars in one budget."""
@@ -41,8 +48,8 @@ class Ledger:
     def write(self, budget: str, run_id: str, share: Share) -> None:
         """Set a run's share."""
         self._database.query(
-            "INSERT INTO handrail_ledger VALUES (?, ?, ?, ?, ?) ON CONFLICT (budget, run) DO UPDATE "
-            "SET spent = excluded.spent, held = excluded.held, owed = excluded.owed",
+            "INSERT INTO handrail_ledger VALUES (?, ?, ?, ?, ?) ON CONFLICT (budget, run) "
+            "DO UPDATE SET spent = excluded.spent, held = excluded.held, owed = excluded.owed",
             (key(budget), run_id, share.spent, share.held, share.owed),
         )
 

@@ -33,6 +33,8 @@ class Run(Struct, kw_only=True):
     budget_name: str | None = None
     budget_period: str | None = None
     """None where the cap is the run's own."""
+    budget_spent_usd: float | None = None
+    """Everyone's spend under a shared cap. `status` fills it in from the ledger."""
     cost_usd: float | None = None
     """Unknown if there was no model call, or any call's cost is unknown."""
     last_cost_usd: float | None = None
@@ -61,6 +63,8 @@ def begin(run_id: str, start: r.RunStarted) -> Run:
         started_at=start.at,
         updated_at=start.at,
         budget_usd=start.budget_usd,
+        budget_name=start.budget_name,
+        budget_period=start.budget_period,
     )
 
 

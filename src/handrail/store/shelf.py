@@ -1,6 +1,6 @@
 """Bytes kept for others: by name on the shelf, or in order in a log."""
 
-from handrail.store.database import Database, key
+from handrail.store.database import Database, key, unkey
 
 
 class Shelf:
@@ -31,7 +31,7 @@ class Shelf:
             "SELECT name, value FROM handrail_shelf WHERE space = ? ORDER BY at, name",
             (key(space),),
         )
-        return {name.encode().decode("unicode_escape"): value for name, value in rows}
+        return {unkey(name): value for name, value in rows}
 
 
 class Log:

@@ -16,8 +16,9 @@ from handrail.core.settings import Settings
 from handrail.core.usage import Rates, Usage
 from handrail.guards import budget
 from handrail.pricing import Prices
-from handrail.store.account import Account, Hold, budget_key
+from handrail.store.account import Account, Hold
 from handrail.store.database import WAIT_SECONDS, StoreError
+from handrail.store.ledger import budget_key
 from handrail.supervisor.journal import Journal
 
 T = TypeVar("T")
@@ -67,7 +68,7 @@ class Spend:
         self._halts = not shared
         pooled = settings.budget is not None and (shared or settings.budget_name)
         self.period = settings.budget_period if pooled else None
-        """When a shared cap starts afresh. None where the cap is the run's own, or there is none."""
+        """When a shared cap starts afresh. None unless there is such a cap."""
         self._account: Account | None = None
         self._worker = ThreadPoolExecutor(1) if pooled and journal.store.remote else None
         self._stuck: Future[Any] | None = None
@@ -214,7 +215,7 @@ class Spend:
             raise StoreError(_NO_ANSWER) from None
 
     def _rates(self, reservation: Reservation, replied: str, tier: str) -> Rates | None:
-        """The user's price for what was asked; else that of what answered; else of what was asked."""
+        """A router may answer with another model. The user's price for the one asked for wins."""
         asked, upstream = reservation.model, reservation.upstream
         if replied and replied != asked and not self.prices.is_own(asked):
             return self.prices.rates(replied, upstream, tier) or self._rates(reservation, "", tier)
