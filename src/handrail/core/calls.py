@@ -37,6 +37,18 @@ class Write(Struct, frozen=True, kw_only=True):
     change: "TextChange | None" = None
 
 
+class Hunk(Struct, frozen=True, kw_only=True):
+    """Whole lines, without their endings, that a patch replaces."""
+
+    old: tuple[str, ...]
+    new: tuple[str, ...]
+    line: int | None = None
+    """How many lines come before it, if the patch says."""
+    after: str = ""
+    """A line somewhere above it."""
+    at_end: bool = False
+
+
 class TextChange(Struct, frozen=True, kw_only=True):
     """How a file's text changes, where the call spells it out."""
 
@@ -46,6 +58,7 @@ class TextChange(Struct, frozen=True, kw_only=True):
     replacements: tuple[tuple[str, str], ...] = ()
     every: bool = False
     """Each replacement applies to every match, not only the first."""
+    hunks: tuple[Hunk, ...] = ()
 
 
 class Action(Struct, frozen=True, kw_only=True):
@@ -56,9 +69,9 @@ class Action(Struct, frozen=True, kw_only=True):
     """False only when the call is known to leave the disk alone."""
     writes: tuple[Write, ...] = ()
     subject: str = ""
-    """The command or the path that the call is about."""
+    """The command or the path that the call is about. Text being written is left out."""
     fingerprint: str = ""
-    """The canonical call: equal for calls that differ in key order or in a description."""
+    """A digest that is equal for calls that differ only in key order or in a description."""
     give_up: str | None = None
     """The reason, when the call is `handrail give-up`."""
 

@@ -1,0 +1,327 @@
+"""Walk a script's syntax tree in the order that the shell would run it."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from handrail.actions.shell import words as shell_words
+from handrail.actions.shell.effects import Effects
+from handrail.actions.shell.readers import READERS
+from handrail.actions.shell.subject import HIDDEN, masked, private_words
+from handrail.actions.shell.words import RESERVED, UNKNOWN, Expander, fields, text_of
+from handrail.actions.shell.writers import WRITERS, is_device, literal_change
+from handrail.core.calls import Action
+
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
+
+_LONGEST = 1 << 20
+_MOST_NODES = 20_000
+_MOST_TURNS = 64
+_ONLY_WORDS = re.compile(r"[\w./-]+(?: +[\w@%+:,./-]+)*", re.ASCII)
+_REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
+_BRANCHES = ("if_statement", "case_statement", "while_statement", "c_style_for_statement")
+_ARMS = ("elif_clause", "else_clause", "case_item")
+_SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
+_CHOOSES = re.compile(rb"\b(?:if|case|test|continue|break)\b|\[ |&&|\|\|")
+
+
+class _TooLargeError(Exception):
+    """The script takes more work to follow than a prediction is worth."""
+
+
+def shell_action(command: str, cwd: str, *, typed: bool = False) -> Action:
+    """What a script does. `typed` text went to some open program, which may not be a shell."""
+    script = _Script(cwd, typed)
+    try:
+        subject = script.run(command)
+    except (_TooLargeError, RecursionError):
+        subject = script.unreadable(command)
+    found = script.effects
+    return Action(
+        kind="shell",
+        may_write=found.may_write or typed,
+        writes=tuple(dict.fromkeys(found.writes)),
+        subject=subject if found.may_write or typed else command.strip(),
+        give_up=found.give_up,
+    )
+
+
+@cache
+def _bash() -> "Language":
+    import tree_sitter
+    import tree_sitter_bash
+
+    return tree_sitter.Language(tree_sitter_bash.language())
+
+
+class _Script:
+    def __init__(self, cwd: str, typed: bool) -> None:
+        self.effects = Effects(cwd, self.run)
+        self._typed = typed
+        self._word = Expander(self.effects.variables, self._substitute).word
+        self._source = b""
+        self._hidden: list[tuple[int, int, str]] = []
+        self._nodes = 0
+
+    def run(self, command: str) -> str:
+        """Take a script, and return it fit to be shown."""
+        if len(command) > _LONGEST or RESERVED.search(command):
+            return self.unreadable(command)
+        if _ONLY_WORDS.fullmatch(command) and not private_words(command.split(), ()):
+            self.effects.command(command.split(), UNKNOWN)
+            return command
+        from tree_sitter import Parser
+
+        outer = self._source, self._hidden
+        self._source, self._hidden = command.encode(errors="replace"), []
+        self._spend(len(command) // 256)
+        root = Parser(_bash()).parse(self._source).root_node
+        if root.has_error:
+            self._sequence(self._sound_lines(root))
+            shown = self.unreadable(command)
+        else:
+            self._sequence(root.children)
+            shown = masked(self._source, self._hidden).strip()
+        self._source, self._hidden = outer
+        return shown
+
+    def unreadable(self, command: str) -> str:
+        """Its effects are unknown, and so is which part of it is a file's content."""
+        self.effects.may_write = True
+        first = re.match(r"\s*([\w./-]{0,100})", command)
+        return f"{first[1] if first else ''} {HIDDEN}".strip()
+
+    def _sound_lines(self, root: "Node") -> list["Node"]:
+        """The shell runs the whole lines before a syntax error."""
+        nodes = root.children if root.type == "program" else []
+        count = next((at for at, node in enumerate(nodes) if node.has_error), 0)
+        while (
+            count and b"\n" not in self._source[nodes[count - 1].end_byte : nodes[count].start_byte]
+        ):
+            count -= 1
+        return nodes[:count]
+
+    def _spend(self, nodes: int) -> None:
+        self._nodes += nodes
+        if self._nodes > _MOST_NODES:
+            raise _TooLargeError
+
+    def _sequence(self, nodes: Sequence["Node"]) -> str:
+        outputs = []
+        for node, following in zip(nodes, [*nodes[1:], None], strict=False):
+            if following is not None and following.type == "&":
+                self._isolated([node])
+            elif node.is_named:
+                outputs.append(self._walk(node))
+        return outputs[0] if len(outputs) == 1 else UNKNOWN
+
+    def _isolated(self, nodes: Sequence["Node"]) -> str:
+        saved = dict(self.effects.variables)
+        output = self._sequence(nodes)
+        self.effects.restore(saved)
+        return output
+
+    def _substitute(self, node: "Node") -> str:
+        output = self._walk(node)
+        return output.rstrip("\n") if node.type == "command_substitution" else UNKNOWN
+
+    def _walk(self, node: "Node", redirects: Sequence["Node"] = (), stdin: str = UNKNOWN) -> str:
+        """Take one node, and return what it prints.
+
+        The grammar hangs redirects on a whole list or pipeline. They belong to its last command.
+        """
+        self._spend(1)
+        kind = node.type
+        if kind == "command":
+            return self._command(node.named_children, redirects, stdin)
+        if kind == "redirected_statement":
+            own = [child for child in node.named_children if child.type in _REDIRECTS]
+            body = node.child_by_field_name("body")
+            if body is None:
+                return self._command([], [*own, *redirects], stdin)
+            return self._walk(body, [*own, *redirects], stdin)
+        if kind == "list":
+            self._list(node, redirects)
+            return UNKNOWN
+        if kind in ("pipeline", "negated_command"):
+            *earlier, last = (child for child in node.named_children if child.type != "comment")
+            for child in earlier:
+                stdin = self._walk(child, (), stdin)
+            return self._walk(last, redirects, stdin)
+        if redirects:
+            self._command([], redirects, UNKNOWN)
+        return self._compound(node, kind)
+
+    def _list(self, node: "Node", redirects: Sequence["Node"]) -> None:
+        links = []
+        while node.type == "list":
+            left, operator, *_, right = node.children
+            links.append((operator.type, right))
+            node = left
+        self._walk(node)
+        for at, (joint, right) in reversed(list(enumerate(links))):
+            self._after(joint, right, redirects if at == 0 else ())
+
+    def _after(self, operator: str, node: "Node", redirects: Sequence["Node"] = ()) -> None:
+        effects = self.effects
+        saved, conditional = dict(effects.variables), effects.conditional
+        effects.conditional |= operator != "&&" or effects.fallible
+        self._walk(node, redirects)
+        effects.conditional = conditional
+        if operator != "&&":
+            effects.doubt(saved)
+
+    def _compound(self, node: "Node", kind: str) -> str:
+        effects = self.effects
+        if kind in _SUBSHELLS:
+            return self._isolated(node.children)
+        if kind == "variable_assignment":
+            self._assign(node)
+        elif kind == "function_definition":
+            effects.functions.add(text_of(node.named_children[0]))
+            self._hide(node.named_children[-1])
+        elif kind == "for_statement":
+            self._for(node)
+        elif kind in _BRANCHES or kind in _ARMS:
+            self._branch(node.children)
+        elif kind == "unset_command":
+            effects.restore({"PWD": effects.variables.get("PWD", UNKNOWN)})
+        elif kind in _REDIRECTS:
+            self._command([], [node], UNKNOWN)
+        elif kind == "comment":
+            self._hide(node, "")
+        else:
+            effects.fallible |= kind == "test_command"
+            self._sequence(node.children)
+        return UNKNOWN
+
+    def _branch(self, nodes: Sequence["Node"]) -> None:
+        effects = self.effects
+        saved, conditional = dict(effects.variables), effects.conditional
+        effects.conditional = True
+        for node in nodes:
+            if node.type in _ARMS:
+                effects.doubt(saved)
+            if node.is_named:
+                self._walk(node)
+        effects.conditional = conditional
+        effects.doubt(saved)
+
+    def _for(self, node: "Node") -> None:
+        name, body = text_of(node.named_children[0]), node.named_children[-1]
+        listed = node.children_by_field_name("value")
+        values = [word for child in listed for word in fields(self._word(child))]
+        for child in listed:
+            self._hide(child)
+        if not 0 < len(values) <= _MOST_TURNS or _CHOOSES.search(body.text or b""):
+            values = [UNKNOWN]
+        for value in values:
+            self.effects.variables[name] = value
+            self._branch([body])
+
+    def _assign(self, node: "Node") -> None:
+        value = node.child_by_field_name("value")
+        word = shell_words.assigned(self._word(value)) if value else ""
+        name, operator = node.children[:2]
+        self.effects.variables[text_of(name)] = word if operator.type == "=" else UNKNOWN
+        if value:
+            self._hide(value)
+
+    def _command(self, parts: Sequence["Node"], redirects: Sequence["Node"], stdin: str) -> str:
+        redirects = [*(part for part in parts if part.type in _REDIRECTS), *redirects]
+        nodes = [part for part in parts if part.type not in _REDIRECTS]
+        outputs: list[tuple[str, str]] = []
+        following: list[tuple[str, Node]] = []
+        for redirect in redirects:
+            stdin = self._redirect(redirect, nodes, outputs, following, stdin)
+        place = self.effects.place()
+        name, text = self._simple(nodes, stdin)
+        for operator, word in outputs:
+            self.effects.may_write = True
+            own = text if operator in (">", ">>", ">|", "1>", "1>>", "&>", "&>>") else UNKNOWN
+            self.effects.files[place.path(word)] = UNKNOWN if ">>" in operator else own
+            if not self._typed or name in READERS or name in WRITERS:
+                change = literal_change(own, append=">>" in operator)
+                self.effects.writes += place.writes([word], change=change)
+        for operator, node in following:
+            if operator == "|":
+                text = self._walk(node, (), text)
+            else:
+                self._after(operator, node)
+        return UNKNOWN if outputs else text
+
+    def _simple(self, nodes: Sequence["Node"], stdin: str) -> tuple[str, str]:
+        """A command's name, and what it prints."""
+        effects = self.effects
+        words, origins = [], []
+        for node in nodes:
+            if node.type == "variable_assignment":
+                self._isolated([node])
+                continue
+            for word in fields(self._word(node)):
+                words.append(word)
+                origins.append(node)
+        self._spend(len(words) // 8)
+        before = len(effects.writes)
+        text = effects.command(words, stdin)
+        inner, effects.inner_subject = effects.inner_subject, None
+        paths = {write.path for write in effects.writes[before:]}
+        files = {word for word in words if effects.place().path(word) in paths} if paths else ()
+        for at in private_words(words, files):
+            is_script = inner and words[at - 1].endswith("c")
+            self._hide(origins[at], f"'{inner}'" if is_script else HIDDEN)
+        return words[0] if words else "", text
+
+    def _redirect(
+        self,
+        node: "Node",
+        arguments: list["Node"],
+        outputs: list[tuple[str, str]],
+        following: list[tuple[str, "Node"]],
+        stdin: str,
+    ) -> str:
+        """Sort a redirect's parts: the grammar also puts in it whatever follows on its line."""
+        if node.type == "herestring_redirect":
+            self._hide(node.children[-1])
+            return shell_words.assigned(self._word(node.children[-1])) + "\n"
+        if node.type == "heredoc_redirect":
+            stdin = self._heredoc(node)
+            arguments += node.children_by_field_name("argument")
+            for child in node.children:
+                if child.type in _REDIRECTS:
+                    stdin = self._redirect(child, arguments, outputs, following, stdin)
+                elif child.type == "pipeline":
+                    following.append(("|", child))
+                elif child.type in ("&&", "||") and child.next_named_sibling:
+                    following.append((child.type, child.next_named_sibling))
+            return stdin
+        targets = node.children_by_field_name("destination")
+        if not targets:
+            return stdin
+        arguments += targets[1:]
+        operator = self._source[node.start_byte : targets[0].start_byte].decode().strip()
+        word = "".join(fields(self._word(targets[0]))[:1])
+        if ">" not in operator:
+            return self.effects.place().text(word)
+        duplicate = operator.endswith(("&", "-")) and re.fullmatch(r"\d*-?", word)
+        if not (duplicate or is_device(word) or targets[0].type == "process_substitution"):
+            outputs.append((operator, word))
+        return stdin
+
+    def _heredoc(self, node: "Node") -> str:
+        parts = {child.type: child for child in node.children}
+        body, end = parts["heredoc_body"], parts["heredoc_end"]
+        first, last = (self._source.rfind(b"\n", 0, part.start_byte) + 1 for part in (body, end))
+        self._hidden.append((first, last, f"{HIDDEN}\n"))
+        text = self._source[first:last].decode(errors="replace")
+        if "<<-" in parts:
+            text = re.sub(r"(?m)^\t+", "", text)
+        if re.search(r"""['"\\]""", text_of(parts["heredoc_start"])):
+            return text
+        self.effects.may_write |= "`" in text or "$(" in text
+        return re.sub(r"\\([$`\\])|\$[\w{(]|`", lambda found: found[1] or UNKNOWN, text)
+
+    def _hide(self, node: "Node", shown: str = HIDDEN) -> None:
+        self._hidden.append((node.start_byte, node.end_byte, shown))
