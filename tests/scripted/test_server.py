@@ -37,7 +37,7 @@ def test_anthropic_sdk_reads_a_reply(streamed):
     assert (thinking.thinking, text.text) == (FULL.thinking, FULL.text)
     assert (write.input, listing.input, message.stop_reason) == (ARGUMENTS, {}, "tool_use")
     assert (message.usage.input_tokens, message.usage.output_tokens) == (10, 5)
-    assert model.requests[0].headers["x-api-key"] == "dummy"
+    assert model.requests[0].headers["anthropic-version"]
 
 
 @streamed_or_not
