@@ -12,6 +12,12 @@ class LoopLimits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """How many like attempts make a loop."""
     window: Annotated[int, Meta(ge=2, le=1000)] = 20
     """How many steps are remembered. Parallel calls are one step."""
+    rewording: Annotated[float, Meta(ge=0, le=1)] = 0.5
+    """How alike two calls with the same error must be to count as one attempt."""
+    polls: Annotated[int, Meta(ge=1)] = 20
+    """How many polls may report no change."""
+    wait_minutes: Annotated[float, Meta(ge=0)] = 120
+    """How long polls that are a minute or more apart may go on, beyond `polls`."""
     similarity: Annotated[float, Meta(gt=0, le=1)] = 0.92
     """How alike two prompts, or two replies, must be to count as the same."""
 
