@@ -56,10 +56,11 @@ def test_calls_queue_when_only_reservations_are_in_the_way(tmp_path):
 
 def test_far_from_the_cap_calls_run_together(tmp_path, url):
     with spending(tmp_path, url, shared=True, budget=100) as (spend, store):
+        asyncio.run(call(spend))
         held = together(reserve(spend) for _ in range(20))
         assert total(store).held >= 20
         together(spend.settle(reservation, DOLLAR) for reservation in held)
-        assert total(store) == Share(spent=20)
+        assert total(store) == Share(spent=21)
 
 
 @pytest.mark.parametrize(("cap", "passed"), [(0, 0), (1, 10)])
@@ -81,11 +82,10 @@ def test_gateways_on_one_store_overshoot_by_one_reply_at_most(tmp_path, url):
         assert total(store) == Share(pytest.approx(spent))
 
 
-def test_a_reply_dearer_than_its_reservation_teaches_the_next(tmp_path):
+def test_the_cap_holds_when_requests_do_not_show_their_size(tmp_path):
     with spending(tmp_path, budget=25) as (spend, _):
         hidden = Usage(input=10_000)
-        assert asyncio.run(call(spend, hidden)) == 10
-        assert together(call(spend, hidden) for _ in range(10)).count(10) == 2
+        assert together(call(spend, hidden) for _ in range(10)).count(10) == 3
 
 
 def test_a_client_that_leaves_the_queue_holds_nothing(tmp_path, url):
@@ -179,7 +179,8 @@ def test_a_run_s_cap_is_its_own_unless_it_is_named(tmp_path, url):
 @pytest.mark.parametrize("machine", ["here", "there"])
 def test_a_kill_loses_no_settled_spend_and_strands_nothing(tmp_path, url, machine, monkeypatch):
     code = """
-        with spending(pathlib.Path(sys.argv[1]), sys.argv[2], "victim", True, budget=3) as (spend, _):
+        folder, url = pathlib.Path(sys.argv[1]), sys.argv[2]
+        with spending(folder, url, "victim", shared=True, budget=3) as (spend, _):
             first = asyncio.run(spend.reserve("m", request_bytes=400))
             asyncio.run(spend.settle(first, Usage(input=1000)))
             asyncio.run(spend.reserve("m", request_bytes=400))

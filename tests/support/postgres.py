@@ -37,7 +37,7 @@ class Cluster:
             self.port = probe.getsockname()[1]
 
     def __enter__(self):
-        flags = ["-D", "data", "-U", "handrail", "-A", "password", "--pwfile", "password", "-E", "UTF8", "--no-sync"]
+        flags = ["-Ddata", "-Uhandrail", "-Apassword", "--pwfile=password", "-EUTF8", "--no-sync"]
         subprocess.run([binaries() / "initdb", *flags], check=True, **self.options)
         self.start()
         return self

@@ -1,5 +1,6 @@
 """`handrail prune`."""
 
+import contextlib
 from typing import Any
 
 import click
@@ -7,7 +8,8 @@ import click
 from handrail.cli.options import json_option, settings_options
 from handrail.config.places import project_root, state_folder
 from handrail.config.settings import load_settings
-from handrail.store.housekeeping import MEGABYTE, Kept, prune
+from handrail.store.database import StoreError
+from handrail.store.housekeeping import MEGABYTE, Kept, Pruned, prune
 from handrail.store.store import open_store
 from handrail.ui.terminal import as_json, plain
 
@@ -27,8 +29,7 @@ def command(everything: bool, dry_run: bool, json_output: bool, **flags: Any) ->
     """
     settings = load_settings(project_root(), flags)
     days, quota = 0 if everything else settings.keep_days, settings.quota_mb * MEGABYTE
-    with open_store(state_folder(), settings.store) as store:
-        pruned = prune(store, state_folder(), days, quota, dry_run=dry_run)
+    pruned = _prune(settings.store, days, quota, dry_run)
     removed = [thing for thing in pruned.removed if thing.is_run]
     freed, left = _size(pruned.removed), _size(pruned.kept)
     if json_output:
@@ -45,6 +46,18 @@ def command(everything: bool, dry_run: bool, json_output: bool, **flags: Any) ->
     )
     if left > quota:
         click.echo("That is still over the quota: live runs and each project's latest always stay.")
+
+
+def _prune(url: str | None, days: float, quota: int, dry_run: bool) -> Pruned:
+    folder = state_folder()
+    with contextlib.suppress(StoreError), open_store(folder, url) as store:
+        return prune(store, folder, days, quota, dry_run=dry_run)
+    # On a full disk the store cannot even be opened, until some checkpoints have gone.
+    first = prune(None, folder, days, quota, dry_run=dry_run).removed
+    with open_store(folder, url) as store:
+        rest = prune(store, folder, days, quota, dry_run=dry_run)
+    names = {run.name for run in first}
+    return Pruned(first + [thing for thing in rest.removed if thing.name not in names], rest.kept)
 
 
 def _size(things: list[Kept]) -> int:

@@ -9,6 +9,7 @@ NEAR = 0.8
 """The share of the cap at which the person is alerted."""
 _LONGEST_REPLY = 128_000
 _LARGEST_CONTEXT = 1_000_000
+_USUAL_CONTEXT = 200_000
 # Prose and code take about four bytes a token; dense text such as hashes takes about two.
 USUAL_TOKEN_BYTES = 4
 _DENSE_TOKEN_BYTES = 2
@@ -25,6 +26,15 @@ def worst_cost(
     # Only a provider that charges more for a cache write has the one-hour kind.
     dearest = tariff.cache_write_1h if tariff.cache_write > tariff.input else tariff.input
     return (context * dearest + output * tariff.output) / 1e6 + rates.request
+
+
+def untried_cost(rates: Rates, max_output: int | None) -> float:
+    """What to reserve until a model's first reply shows that requests tell their size.
+
+    A short request can name a document by its URL, or have the provider search the web.
+    """
+    context = min(rates.context_window or _USUAL_CONTEXT, _USUAL_CONTEXT)
+    return worst_cost(rates, (context - 1) * _DENSE_TOKEN_BYTES, max_output, False)
 
 
 def is_spent(cap: float, spent: float) -> bool:

@@ -17,6 +17,7 @@ from handrail.core.errors import HandrailError, UsageError
 Row = tuple[Any, ...]
 WAIT_SECONDS = 5
 _RETRY_SECONDS = 0.25
+_FEW_BLOCKS = 16
 _OUR_LOCKS = int.from_bytes(b"hand")
 
 
@@ -105,7 +106,9 @@ class Database:
             cursor = self._connection.execute(sql, values)
             return cursor.fetchall() if cursor.description else []
         except self._errors as error:
-            stale = reused and not self._in_transaction and getattr(self._connection, "broken", 0)
+            stale = (
+                getattr(self._connection, "broken", False) and reused and not self._in_transaction
+            )
             unreachable = self.remote and self._connection is None
             self._disconnect()
             if stale:  # The server restarted. Every lone statement of ours is safe to repeat.
@@ -179,6 +182,9 @@ class Sqlite(Database):
         return "BEGIN IMMEDIATE"
 
     def _explain(self, error: Exception) -> str:
+        with contextlib.suppress(OSError):
+            if os.statvfs(os.path.dirname(self.name)).f_bavail < _FEW_BLOCKS:
+                return "the disk is full. `handrail prune --all` frees Handrail's share of it"
         damaged = getattr(error, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT")
         return f"{error}. Move the file away to start a new store" if damaged else str(error)
 

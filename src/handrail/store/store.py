@@ -63,7 +63,7 @@ class Store:
         for record in (started, *self._waiting.pop(run_id, ())):
             own.add(codec.encode(record))
         self._spools[run_id] = own
-        self._copy(run_id)
+        self.catch_up()
         if self._copier is None:
             self._copier = threading.Thread(target=self._keep_copying, daemon=True)
             self._copier.start()

@@ -42,6 +42,8 @@ class Reservation(Struct, eq=False):
     model: str
     upstream: str
     request_bytes: int
+    expected: float = 0
+    """The most that it should cost, going by the request."""
     hold: Hold | None = None
     charge: Charge | None = None
 
@@ -73,7 +75,8 @@ class Spend:
         self._worker = ThreadPoolExecutor(1) if pooled and journal.store.remote else None
         self._stuck: Future[Any] | None = None
         self._queue: _Queue | None = None
-        self._surprises: dict[str, float] = {}
+        self._least: dict[str, float] = {}
+        """For each model that has replied, the dearest reply that its request did not foretell."""
         self._told: set[str] = set()
         self._warming: threading.Timer | None = None
         if settings.budget is not None:
@@ -107,11 +110,12 @@ class Spend:
         rates = self.prices.rates(model, upstream, service_tier)
         if rates is None:
             return self._refuse(budget.unpriced(step, model, halt=self._halts), model[:200])
-        worst = budget.worst_cost(rates, request_bytes, max_output, hidden_input)
+        reservation.expected = budget.worst_cost(rates, request_bytes, max_output, hidden_input)
+        untried = 0 if model in self._least else budget.untried_cost(rates, max_output)
         owed = rates.cost(Usage(input=request_bytes // budget.USUAL_TOKEN_BYTES))
-        reservation.hold = hold = Hold("", worst, owed)
+        reservation.hold = hold = Hold("", max(reservation.expected, untried), owed)
         try:
-            return await self._wait_for_room(self._account, hold, model, step) or reservation
+            return await self._wait_for_room(self._account, hold, reservation, step)
         except (StoreError, asyncio.CancelledError) as error:
             self._account.release(hold, 0)
             if self._worker:
@@ -151,7 +155,9 @@ class Spend:
             message = "A reply came without its full usage, so part of the cost is an estimate."
             self._journal.notice("COST_ESTIMATED", message)
         if hold and account:
-            await self._release(account, hold, reservation.model, charge.cost_usd or 0)
+            if billed:
+                self._learn(reservation, charge.cost_usd or 0)
+            await self._release(account, hold, charge.cost_usd or 0)
         return charge
 
     def close(self) -> None:
@@ -164,8 +170,8 @@ class Spend:
             self._worker.shutdown(wait=False)
 
     async def _wait_for_room(
-        self, account: Account, hold: Hold, model: str, step: int
-    ) -> Ruling | None:
+        self, account: Account, hold: Hold, reservation: Reservation, step: int
+    ) -> Reservation | Ruling:
         if self._queue is None or self._queue.loop is not asyncio.get_running_loop():
             self._queue = _Queue()
         queue, period = self._queue, self.period
@@ -173,11 +179,12 @@ class Spend:
             while True:
                 queue.settled.clear()
                 hold.budget = budget_key(self._settings.budget_name, period) if period else ""
-                hold.worst = max(hold.worst, self._surprises.get(model, 0))
+                if (least := self._least.get(reservation.model)) is not None:
+                    hold.worst = max(reservation.expected, least)
                 admitted = await self._ask(lambda: account.take(hold))
                 self._told.discard("store")
                 if admitted:
-                    return None
+                    return reservation
                 if budget.is_spent(account.cap, spent := account.spent(hold.budget)):
                     ruling = budget.exceeded(step, account.cap, spent, period, halt=self._halts)
                     return self._refuse(ruling, hold.budget)
@@ -185,11 +192,14 @@ class Spend:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(queue.settled.wait(), _POLL_SECONDS)
 
-    async def _release(self, account: Account, hold: Hold, model: str, cost: float) -> None:
+    def _learn(self, reservation: Reservation, cost: float) -> None:
+        model = reservation.model
+        if model in self._least or len(self._least) < _MOST_REMEMBERED:
+            surprise = cost if cost > reservation.expected else 0
+            self._least[model] = max(surprise, self._least.get(model, 0))
+
+    async def _release(self, account: Account, hold: Hold, cost: float) -> None:
         account.release(hold, cost)
-        if cost > hold.worst and len(self._surprises) < _MOST_REMEMBERED:
-            # The request did not show its size. Expect as much of this model's later calls.
-            self._surprises[model] = max(cost, self._surprises.get(model, 0))
         if self._queue and self._queue.loop is asyncio.get_running_loop():
             self._queue.settled.set()
         if (spent := account.spent(hold.budget)) >= budget.NEAR * account.cap:
