@@ -6,7 +6,7 @@ bounded stretch, which keeps the time linear. Line breaks survive, so a diff kee
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
 MASK = "[redacted]"
@@ -15,8 +15,8 @@ MASK = "[redacted]"
 _EDGE = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=[0-9\[]m)|(?<=%[0-9A-F]{2}))"
 _TOKENS = {
     "sk- pk-lf- xai- pplx- nvapi- tvly- csk-": r"[\w-]{16,}+",
-    "sk_live_ sk_test_ rk_live_ rk_test_ whsec_ gsk_ hf_ r8_ npm_ shpat_ sbp_": r"[A-Za-z0-9]{16,}+",
-    "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ dop_v1_ lin_api_ lsv2_ sntrys_": r"\w{16,}+",
+    "sk_live_ sk_test_ rk_live_ rk_test_ whsec_ gsk_ hf_ r8_ npm_": r"[A-Za-z0-9]{16,}+",
+    "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ dop_v1_ lin_api_ lsv2_ sntrys_ shpat_ sbp_": r"\w{16,}+",
     "glpat- glrt- gldt- GOCSPX- dckr_pat_ pypi-Ag ya29. hvs. ATATT": r"[\w.=-]{16,}+",
     "xoxa- xoxb- xoxe- xoxp- xoxr- xoxs- xapp- AGE-SECRET-KEY-": r"[\w-]{10,}+",
     "AKIA ASIA": r"[A-Z0-9]{16}\b",
@@ -162,8 +162,21 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.ASCII)
 
 
-def redact(text: str) -> str:
-    """Replace anything shaped like a secret, and leave the text around it alone."""
+def secrets_in(environment: Mapping[str, str]) -> list[str]:
+    """The values of variables that are named like credentials, whatever their shape."""
+    return [
+        value
+        for name, value in environment.items()
+        if re.search(r"(?i)key|token|secret|passw|credential", name)
+        and len(value) >= 12
+        and not value.startswith("/")
+    ]
+
+
+def redact(text: str, known: Iterable[str] = ()) -> str:
+    """Replace the `known` secrets and anything shaped like one. The text around them stays."""
+    for secret in known:
+        text = text.replace(secret, MASK + "\n" * secret.count("\n"))
     occurs = text.lower().__contains__
     for words, pattern, replacement in _RULES:
         if any(map(occurs, words)):

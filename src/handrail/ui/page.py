@@ -1,0 +1,48 @@
+"""One run's page."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from handrail.core.records import Checkpointed, FindingOutcome, ModelCall, Record
+from handrail.core.report import build_report
+from handrail.store.runs import Run
+from handrail.ui.advice import advise
+from handrail.ui.changes import read_changes
+from handrail.ui.chart import build_chart
+from handrail.ui.html import render
+from handrail.ui.results import Table
+from handrail.ui.summary import next_prompt
+from handrail.ui.timeline import KINDS, build_timeline
+
+
+def run_page(
+    run: Run, journal: Sequence[Record], state: Path, *, served: bool = False, first: str = ""
+) -> str:
+    """The report as one self-contained page. The checkpoint `first` is sure to have its diff."""
+    report = build_report(run.id, journal, live=run.live)
+    calls = [record for record in journal if isinstance(record, ModelCall)]
+    saved = [record for record in journal if isinstance(record, Checkpointed)]
+    tables = [
+        _findings("Left for a person", report.gave_up),
+        _findings("Fixed", report.fixed),
+    ]
+    return render(
+        "run.html",
+        served=served,
+        run=run,
+        report=report,
+        advice=advise(report),
+        next_prompt=next_prompt(report),
+        tables=tables if report.job == "fix" else (),
+        timeline=build_timeline(journal),
+        kinds=KINDS,
+        chart=build_chart(calls, None if run.budget_period else report.budget_usd),
+        changes=read_changes(report, saved, state, run.machine, first),
+    )
+
+
+def _findings(title: str, findings: Sequence[FindingOutcome]) -> Table:
+    rows = [
+        (finding.title, finding.reason, finding.source, f"`{finding.id}`") for finding in findings
+    ]
+    return Table(f"{title} ({len(rows):,})", ("Finding", "Reason", "Tried by", "Id"), rows)
