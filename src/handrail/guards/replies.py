@@ -1,0 +1,34 @@
+"""Replies that cannot be passed on as they are: a broken call, or a call written as text."""
+
+import re
+from collections.abc import Collection
+
+from handrail.core.rulings import SILENCE, Intervention, Ruling
+
+_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
+_TAGGED_CALL = re.compile(
+    r"""^[ \t]*(?:<tool_call>\s{0,9}(?:\{\s{0,9}"name":\s?"|<function=)?|<function=|<invoke\ name="
+    |\[TOOL_CALLS\]\s?(?:\[\{"name":\s?")?)([\w.-]+)""",
+    re.MULTILINE | re.VERBOSE,
+)
+
+
+def broken_call(step: int, code: str, error: str) -> Ruling:
+    """Refuse a call that could not be repaired."""
+    broken = Intervention(guard="repair", code=code, step=step, message=error, effect="refuse")
+    return Ruling((broken,))
+
+
+def call_as_text(step: int, text: str, tools: Collection[str]) -> Ruling:
+    """Nudge a reply that has, outside code, a call to a declared tool in a model's own markup."""
+    names = (found[1] for found in _TAGGED_CALL.finditer(_CODE.sub("", text)))
+    if (name := next((name for name in names if name in tools), None)) is None:
+        return SILENCE
+    message = (
+        f"Your call to `{name}` came as plain text, so nothing ran. "
+        "Make it again as a real tool call."
+    )
+    nudge = Intervention(
+        guard="repair", code="CALL_AS_TEXT", step=step, message=message, effect="nudge"
+    )
+    return Ruling((nudge,))
