@@ -28,7 +28,7 @@ _PROTOCOLS = {
 
 
 def _plan(run: Invocation, doors: Doors) -> Plan:
-    """Our file takes the place of the system settings, which outrank the rest, and includes them."""
+    """Our file includes the system settings and takes their place, above all the others."""
     folder = run.folder("QWEN_HOME", ".qwen")
     system_path = _system_file(run, "QWEN_CODE_SYSTEM_SETTINGS_PATH", "settings.json")
     defaults_path = _system_file(run, "QWEN_CODE_SYSTEM_DEFAULTS_PATH", "system-defaults.json")
