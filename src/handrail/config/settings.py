@@ -19,7 +19,7 @@ from handrail.core.settings import Settings
 _TABLES = ("loops", "prices", "fix")
 _GLOBS = ("scope", "protect", "unlock")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION = r"(\d+(?:\.\d+)?)\s*(?:([smhd])(?:ec|in|our|r|ay|econd|inute)?s?)?\s*"
+_DURATION = r"(\d+(?:\.\d+)?)\s*(?:([smhd])(?:(?:econd|ec|inute|in|our|r|ay)s?)?)?\s*"
 _TYPES = {field.name: field.type for field in msgspec.structs.fields(Settings)}
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 import threading
 import time
 
@@ -10,13 +9,12 @@ from msgspec.structs import replace
 
 from handrail.alerts import Alerts
 from handrail.core import records
-from handrail.core.redact import redact
+from handrail.core.redact import redact, secrets_in
 from handrail.core.report import Report, build_report
 from handrail.core.rulings import Intervention, Ruling
 from handrail.core.verdict import CheckRun
 from handrail.store.store import Store
 
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 _MOST_AWAITED = 100
 
 
@@ -31,17 +29,11 @@ class Journal:
         self._lock = threading.Lock()
         self._awaited: dict[int, Intervention] = {}
         self._noticed: set[str] = set()
-        self._secrets = [
-            value
-            for name, value in os.environ.items()
-            if _SECRET_NAME.search(name) and len(value) >= 12 and not value.startswith("/")
-        ]
+        self._secrets = secrets_in(os.environ)
 
     def clean(self, text: str) -> str:
         """Remove the environment's credentials, and anything shaped like one."""
-        for secret in self._secrets:
-            text = text.replace(secret, "[redacted]")
-        return redact(text)
+        return redact(text, self._secrets)
 
     def clean_check(self, check: CheckRun) -> CheckRun:
         """The same for a check's output."""

@@ -56,6 +56,7 @@ class Session:
         """Duties that the host's hooks have proved they do. The gateway does the rest."""
         self.halt: Intervention | None = None
         self.on_halt: Callable[[], None] = lambda: None
+        self.on_step: Callable[[Step], None] = lambda step: None
         self.model_calls = 0
         self._say = say
         self._lock = threading.Lock()
@@ -210,6 +211,7 @@ class Session:
                 action = describe(call, self.policy.root)
             steps.append(Step(index, call, action, result))
             self.journal.add(self._tool_call(steps[-1], conversation))
+            self.on_step(steps[-1])
         return steps
 
     def _tool_call(self, step: Step, conversation: str) -> records.ToolCall:

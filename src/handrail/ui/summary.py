@@ -9,6 +9,7 @@ import click
 from handrail.core.report import Report
 from handrail.core.rulings import Intervention
 from handrail.ui.terminal import money, plain
+from handrail.ui.words import count, duration
 
 _COLOURS = {
     "verified": "green",
@@ -108,7 +109,7 @@ def _actions(report: Report) -> Iterator[Row]:
         if len(phrases) > 4:
             yield "Handrail", f"and {len(phrases) - 4} more: handrail show --json"
         if report.repairs:
-            yield "Handrail", f"repaired {_count(report.repairs, 'malformed tool call')}"
+            yield "Handrail", f"repaired {count(report.repairs, 'malformed tool call')}"
         if not (phrases or report.repairs):
             yield "Handrail", "never stepped in"
     if freed := (*report.unlocked, *report.allowed):
@@ -129,19 +130,15 @@ def _usage(report: Report) -> str:
     if report.cost_is_api_equivalent:
         cost += " at API-equivalent prices"
     parts = [
-        _count(report.steps, "step"),
-        _count(report.model_calls, "model call"),
+        count(report.steps, "step"),
+        count(report.model_calls, "model call"),
         cost,
-        f"{report.seconds:.0f} s" if report.seconds < 120 else f"{report.seconds / 60:.0f} min",
+        duration(report.seconds),
     ]
     if saved := report.trimmed:
         worth = "" if saved.usd is None else f" ({money(saved.usd)})"
         parts.append(f"trimming saved {saved.tokens:,} billed tokens{worth}")
     return ", ".join(parts)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _some(names: Sequence[str], most: int) -> str:
