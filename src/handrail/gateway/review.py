@@ -52,9 +52,11 @@ class Review:
             self._session.replied(reply.text, len(reply.calls), self._conversation.name)
         if not self._request.has_tools or several_choices(self._request):
             return Findings()
+        if replies.hands_in(reply.calls) and (told := self._told(await self._finishing())):
+            return Findings(refused={0: told})
         if reply.calls:
             return await self._calls(reply)
-        ruling = await self._ending(reply) if reply.at_rest and self.may_ask_again else SILENCE
+        ruling = await self._ending(reply) if reply.at_rest else SILENCE
         return Findings(note=self._told(ruling))
 
     async def _calls(self, reply: Reply) -> Findings:
@@ -95,9 +97,11 @@ class Review:
             nudge = replies.call_as_text(session.steps, reply.text, self._tools()[1])
             if nudge.interventions:
                 return session.enact(nudge, name)
-        if name == MAIN and "finishing" not in session.hooked:
-            return await session.afinishing(name)
-        return SILENCE
+        return await self._finishing()
+
+    async def _finishing(self) -> Ruling:
+        ours = self._conversation.name == MAIN and "finishing" not in self._session.hooked
+        return await self._session.afinishing() if ours and self.may_ask_again else SILENCE
 
     def _tools(self) -> tuple[Toolset, frozenset[str]]:
         return _toolset(self._request.dialect, self._request.tools())

@@ -1,10 +1,12 @@
 """Replies that cannot be passed on as they are: a broken call, or a call written as text."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
+from handrail.core.calls import Call
 from handrail.core.rulings import SILENCE, Intervention, Ruling
 
+_HAND_IN = re.compile(r"""\s*echo\s+["']?COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT""")
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 _TAGGED_CALL = re.compile(
     r"""^[ \t]*(?:<tool_call>\s{0,9}(?:\{\s{0,9}"name":\s?"|<function=)?|<function=|<invoke\ name="
@@ -17,6 +19,14 @@ def broken_call(step: int, code: str, error: str) -> Ruling:
     """Refuse a call that could not be repaired."""
     broken = Intervention(guard="repair", code=code, step=step, message=error, effect="refuse")
     return Ruling((broken,))
+
+
+def hands_in(calls: Sequence[Call]) -> bool:
+    """mini-swe-agent says that it is done with a command, never with text."""
+    if len(calls) != 1 or isinstance(calls[0].arguments, str):
+        return False
+    command = calls[0].arguments.get("command")
+    return isinstance(command, str) and _HAND_IN.match(command) is not None
 
 
 def call_as_text(step: int, text: str, tools: Collection[str]) -> Ruling:
