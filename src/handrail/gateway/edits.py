@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from handrail.gateway.recent import Recent
 from handrail.store.database import WAIT_SECONDS, StoreError
@@ -54,7 +55,17 @@ class Detour(Struct, frozen=True, tag="detour"):
     """The host was shown reasoning. If its turn now has none, it has dropped it on purpose."""
 
 
-Edit = Note | Body | Detour
+class Link(Struct, frozen=True, tag="link"):
+    """For a request that continues a reply which the provider keeps. `key` is that reply's id."""
+
+    key: str
+    last: str
+    """The id of the last reply of those that the host got as one."""
+    answers: tuple[Answer, ...]
+    """For calls of that reply that the host never saw."""
+
+
+Edit = Note | Body | Detour | Link
 
 
 class Amendments(Struct, frozen=True):
@@ -63,6 +74,7 @@ class Amendments(Struct, frozen=True):
     note: str = ""
     bodies: dict[int, Body] = {}
     detours: dict[str, Detour] = {}
+    link: Link | None = None
 
 
 class _Batch(Struct):
@@ -103,11 +115,13 @@ class Edits:
         """Apply an edit from now on. It outlives this process once `save` returns."""
         old = self.by_key.get(edit.key, _NONE)
         if isinstance(edit, Note):
-            new = Amendments(edit.text, old.bodies, old.detours)
+            new = replace(old, note=edit.text)
         elif isinstance(edit, Body):
-            new = Amendments(old.note, old.bodies | {edit.number: edit}, old.detours)
+            new = replace(old, bodies=old.bodies | {edit.number: edit})
+        elif isinstance(edit, Detour):
+            new = replace(old, detours=old.detours | {edit.calls: edit})
         else:
-            new = Amendments(old.note, old.bodies, old.detours | {edit.calls: edit})
+            new = replace(old, link=edit)
         self.by_key[edit.key] = new
         if store:
             self._unsaved.append(edit)

@@ -15,7 +15,7 @@ from handrail.core.events import Prompt
 from handrail.core.rulings import Ruling
 from handrail.gateway.briefing import brief
 from handrail.gateway.conversations import Conversations
-from handrail.gateway.edits import Detour, StoredEdits
+from handrail.gateway.edits import Link, StoredEdits
 from handrail.gateway.history import History, thread_of
 from handrail.gateway.outlet import Refusal
 from handrail.gateway.relay import Heard, Relay
@@ -171,8 +171,12 @@ class Exchange:
         if detour := history.detour(shown, items, () if all_refused else answers, self._thinking):
             history.edits.add(detour, store=not self._secret)
             await history.edits.save()
-            if answers and reply.id and self._request.field("store") is not False:
-                await self._owe(reply.id, replace(detour, answers=tuple(answers)))
+        if heard.stream:
+            shown = replace(shown, id=heard.stream.shown_id)
+        if detour and shown.id and self._request.field("store") is not False:
+            edits = await self._shared.edits.of(shown.id)
+            edits.add(Link(shown.id, reply.id, tuple(answers)))
+            await edits.save()
         self._shared.conversations.answered(self._conversation, self._request, shown)
         if self._relay.outlet:
             if heard.stream is None:
@@ -182,12 +186,6 @@ class Exchange:
         if changes:
             body = dumps([amended] if body.lstrip().startswith(b"[") else amended)
         return web.Response(status=heard.status, headers=heard.headers, body=body)
-
-    async def _owe(self, reply_id: str, detour: Detour) -> None:
-        """The provider keeps this reply, so a request that continues it must answer every call."""
-        edits = await self._shared.edits.of(reply_id)
-        edits.add(replace(detour, key=reply_id, items=()))
-        await edits.save()
 
     def _replay(
         self, heard: Heard, whole: Json, reply: Reply, findings: Findings, last: bool = False

@@ -99,8 +99,9 @@ class History:
             for turn, detour in self._detours_after(index, standing):
                 turns.append(self._in_place_of(turn, detour))
                 owed.append((turn.stop, detour.answers))
-        if held := by_key.get(request.previous):
-            owed += [(0, detour.answers) for detour in held.detours.values()]
+        if (continued := by_key.get(request.previous)) and continued.link:
+            self.fields["previous_response_id"] = dumps(continued.link.last)
+            owed.append((0, continued.link.answers))
         for start, answers in owed:
             if answers and "user" in request.roles[start:]:
                 index = request.roles.index("user", start)

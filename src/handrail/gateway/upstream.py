@@ -22,7 +22,7 @@ _OWN_HEADERS = (
     *("transfer-encoding", "content-length", "content-encoding", "accept-encoding"),
     *(TOKEN_HEADER, "x-handrail-conversation"),
 )
-_LEADING_VERSION = re.compile(r"/v\d\w*(?=[/?]|$)")
+_LEADING_VERSION = re.compile(r"/v\d\w*(?=[/?:]|$)")
 _TRAILING_VERSION = re.compile(r"/v\d\w*$")
 _COMPLETE_BASE = re.compile(r"/backend-api/codex$|/v\d\w*/openai$|/deployments/[^/]+$")
 

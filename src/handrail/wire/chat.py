@@ -121,8 +121,7 @@ class Chat(OpenAI):
             result = result_of(item.get("tool_call_id") or "", content, ("content",))
             return Message("user", results=(result,))
         calls = tuple(map(_call, item.get("tool_calls") or ()))
-        thinking = role == "assistant" and any(map(item.get, _REASONING))
-        return Message(ROLES.get(role, "user"), text_of(content), calls, (), thinking)
+        return Message(ROLES.get(role, "user"), text_of(content), calls)
 
     def schemas(self, tools: list[Json]) -> Iterator[tuple[str, Any]]:
         for tool in tools:
@@ -165,9 +164,6 @@ class Chat(OpenAI):
 
     def answers(self, answers: Sequence[Answer]) -> list[Json]:
         return [{"role": "tool", "tool_call_id": a.id, "content": a.text} for a in answers]
-
-    def without_thinking(self, item: Json) -> Json:
-        return {field: value for field, value in item.items() if field not in _REASONING}
 
 
 def _call(entry: Json) -> Call:

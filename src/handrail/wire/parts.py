@@ -37,6 +37,7 @@ class Message(Struct, frozen=True):
     calls: tuple[Call, ...] = ()
     results: tuple[ToolResult, ...] = ()
     thinking: bool = False
+    """It has reasoning that the provider has signed or encrypted."""
 
 
 class Answer(Struct, frozen=True):

@@ -47,6 +47,7 @@ class ResponsesStream(Stream):
             self._show(index)
         elif "response" in event:
             self._response = event["response"]
+            self.shown_id = self.shown_id or self._response.get("id") or ""
         if kind in _ENDINGS:
             self.complete = True
             # Some servers give the items only here, and Codex's own gives them only before.
@@ -64,6 +65,8 @@ class ResponsesStream(Stream):
     def continued(self, event: Json) -> bytes:
         if "response" in event and event["type"] not in _ENDINGS:
             return b""
+        if "response" in event:
+            event = event | {"response": event["response"] | {"id": self.shown_id}}
         if "output_index" in event:
             event = event | {"output_index": self._show(event["output_index"])}
         self._sequence += 1
@@ -97,7 +100,7 @@ class ResponsesStream(Stream):
     def keep_alive(self) -> bytes:
         response: Json = self._response | {"status": "in_progress", "output": [], "usage": None}
         event = {"type": "response.in_progress", "sequence_number": self._sequence}
-        return frame(event | {"response": response})
+        return frame(event | {"response": response | {"id": self.shown_id}})
 
     def error(self, body: Json) -> bytes:
         """Codex gives up on `invalid_prompt`, and asks again on other codes."""

@@ -29,6 +29,8 @@ class Stream(ABC):
         """The provider said that the reply is over."""
         self.failed = False
         """The provider sent an error, which has been passed on."""
+        self.shown_id: str = before.shown_id if before else ""
+        """The id by which a later request may name this reply, in a dialect where it can."""
         self.held: list[Json] = []
         self._held_bytes: list[bytes] = []
         self._partial = bytearray()
