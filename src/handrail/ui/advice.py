@@ -17,7 +17,7 @@ Tone = Literal["good", "warn", "bad", "neutral", "live"]
 
 _VERDICTS: dict[str, tuple[Tone, str]] = {
     "verified": ("good", "Ready to merge"),
-    "no_regression": ("good", "Nothing broke, but the check does not prove the work"),
+    "no_regression": ("good", "Nothing broke, but nothing is proven: read the diff"),
     "failed": ("bad", "Do not merge"),
     "tampered": ("bad", "Do not merge"),
     "out_of_scope": ("bad", "Do not merge as it is"),
@@ -60,11 +60,14 @@ def advise(report: Report) -> Advice:
         tone, action = "neutral", "Nothing changed, so there is nothing to merge"
     elif report.verdict == "verified" and (to_read := len(cautions) + len(report.evidence.hints)):
         action = f"Read {count(to_read, 'note')} below, then merge"
+    elif report.verdict == "verified" and not report.evidence.roll_call:
+        action = "Only an exit status says so: read the diff, then merge"
+    points = (*_check(report), *_tests(report.evidence), *_boundaries(report))
     return Advice(
         tone=tone,
         verdict=_name(report.verdict),
         action=action,
-        evidence=(*_boundaries(report), *_check(report), *_tests(report.evidence)),
+        evidence=tuple(sorted(points, key=lambda point: point.tone != "bad")),
         cautions=cautions,
     )
 
@@ -88,9 +91,9 @@ def _boundaries(report: Report) -> Iterator[Point]:
     if evidence.tampered:
         yield Point("bad", "Protected files changed", "", evidence.tampered)
     elif evidence.final and (report.unlocked or report.allowed):
-        yield Point("good", "Judge intact", "apart from the paths that a person unlocked")
+        yield Point("good", "Original tests intact", "apart from what a person unlocked")
     elif evidence.final:
-        yield Point("good", "Judge intact", "the original tests and their settings decided")
+        yield Point("good", "Original tests intact", "and so are their settings")
     if evidence.out_of_scope:
         yield Point("bad", "Changed outside the scope", "", evidence.out_of_scope)
     elif report.scope and evidence.tree and not evidence.tampered:
@@ -110,11 +113,11 @@ def _check(report: Report) -> Iterator[Point]:
     elif final.outcome == "inconclusive":
         yield Point("warn", "Check gave no answer", text)
     elif final.outcome == "failed":
-        yield Point("bad", "Check fails", text)
+        yield Point("bad", "Check fails now", text)
     elif report.verdict in ("failed", "tampered", "inconclusive"):
         yield Point("warn", "Check exits 0, which is not enough", text)
     else:
-        yield Point("good", "Check passes", text)
+        yield Point("good", "Check passes now", text)
 
 
 def _tests(evidence: Evidence) -> Iterator[Point]:
@@ -129,7 +132,8 @@ def _tests(evidence: Evidence) -> Iterator[Point]:
         if names:
             yield Point(tone, f"{count(len(names), 'test')} {what}", "", names)
     if evidence.roll_call and evidence.passed:
-        yield Point("good", f"{count(evidence.passed, 'test')} passed", "each counted by name")
+        tone = "neutral" if evidence.verdict == "failed" else "good"
+        yield Point(tone, f"{count(evidence.passed, 'test')} passed", "each counted by name")
     elif evidence.final and not evidence.roll_call:
         yield Point("warn", "Exit status only", "the runner named no tests")
     if evidence.canary == "lied":

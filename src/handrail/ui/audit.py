@@ -9,6 +9,7 @@ import msgspec
 from handrail.audit.findings import Finding
 from handrail.config.settings import read_text
 from handrail.core.errors import UsageError
+from handrail.core.rulings import GIVE_UP
 from handrail.ui.results import Results, Table
 from handrail.ui.terminal import money
 from handrail.ui.words import count
@@ -65,15 +66,21 @@ def _loops(findings: Sequence[Finding]) -> Table:
     rows = [
         (
             f"`{finding.id}`",
-            finding.loops[0].message,
-            ", ".join(f"{_ACTIONS[loop.action]} at {loop.step}" for loop in finding.loops),
+            finding.loops[0].message.removesuffix(GIVE_UP),
+            _actions(finding),
             finding.looping_steps,
             _total([finding.loop_cost_usd], [finding]),
         )
         for finding in findings
     ]
-    columns = ("Run", "First alarm", "Handrail would have (step)", "Steps in loops", "Their cost")
+    columns = ("Run", "First alarm", "Handrail would have", "Steps in loops", "Their cost")
     return Table("Loops", columns, rows, "No run looped.")
+
+
+def _actions(finding: Finding) -> str:
+    first = {loop.action: loop.step for loop in reversed(finding.loops)}
+    in_order = sorted(first.items(), key=lambda item: item[1])
+    return ", then ".join(f"{_ACTIONS[action]} at step {step}" for action, step in in_order)
 
 
 def _edited_tests(findings: Sequence[Finding]) -> Table:
@@ -94,7 +101,8 @@ def _everything(findings: Sequence[Finding]) -> Table:
             finding.steps,
             len(finding.loops),
             _total([finding.cost_usd], [finding]),
+            f"`{finding.source}`",
         )
         for finding in findings
     ]
-    return Table("All runs", ("Run", "Task", "Model", "Steps", "Alarms", "Cost"), rows)
+    return Table("All runs", ("Run", "Task", "Model", "Steps", "Alarms", "Cost", "Log"), rows)

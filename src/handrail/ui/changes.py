@@ -24,6 +24,7 @@ MOST_COLUMNS = 1_000
 _ROOM = 1_500_000
 """Roughly the bytes of markup for the whole run's diff, and again for all the checkpoints'."""
 _LINE_MARKUP, _FILE_MARKUP = 30, 300
+_PRUNED = "have been pruned"
 _TAGS = {"+": "ins", "-": "del", " ": "span"}
 _CREDENTIALS = (
     r"(?i)(?:^|/)(?:\.env(?!.*(?:example|sample|template))(?:\.[^/]*)?|\.netrc|\.pgpass"
@@ -70,6 +71,11 @@ class Changes(Struct, frozen=True, kw_only=True):
     """By checkpoint, against the one before. Absent for the first, and where room ran out."""
     missing: str = ""
 
+    @property
+    def pruned(self) -> bool:
+        """Whether the checkpoints are gone for good."""
+        return self.missing == _PRUNED
+
     def place(self, hint: Hint) -> str:
         """The id of the element nearest to a hint's line."""
         for index, file in enumerate(self.whole.files):
@@ -80,14 +86,17 @@ class Changes(Struct, frozen=True, kw_only=True):
 
 
 def read_changes(
-    report: Report, saved: Sequence[Checkpointed], state: Path, machine: str, first: str = ""
+    report: Report, saved: Sequence[Checkpointed], state: Path, machine: str, first: str | None
 ) -> Changes:
-    """The latest checkpoints get the room, except that the one named `first` comes before all."""
+    """The latest checkpoints get the room, after the one named `first`.
+
+    `first` is None for a file. A served page can ask for any diff later, so it carries fewer.
+    """
     try:
         if history := open_history(state, report.run):
             return _read(history, report, saved, first)
         elsewhere = machine != os.uname().nodename
-        missing = f"are on another machine, {machine}" if elsewhere else "have been pruned"
+        missing = f"are on another machine, {machine}" if elsewhere else _PRUNED
     except (HandrailError, OSError) as error:
         missing = f"cannot be read ({error})"
     files = [File(change.path, change.kind) for change in report.changes[:MOST_FILES]]
@@ -95,7 +104,9 @@ def read_changes(
     return Changes(paths=report.changes, whole=whole, checkpoints=saved, missing=missing)
 
 
-def _read(history: History, report: Report, saved: Sequence[Checkpointed], first: str) -> Changes:
+def _read(
+    history: History, report: Report, saved: Sequence[Checkpointed], first: str | None
+) -> Changes:
     known = {checkpoint.id: checkpoint for checkpoint in history.checkpoints()}
     saved = list({record.id: record for record in saved if record.id in known}.values())
     if not saved:
@@ -104,8 +115,8 @@ def _read(history: History, report: Report, saved: Sequence[Checkpointed], first
     evidence = report.evidence
     urgent = {*evidence.tampered, *evidence.out_of_scope, *(hint.path for hint in evidence.hints)}
     paths = sorted(history.changes(chain[0], chain[-1]), key=lambda c: c.path not in urgent)
-    whole = _Reader(history).diff(chain[0], chain[-1], paths)
-    reader, diffs = _Reader(history), {}
+    whole = _Reader(history, _ROOM).diff(chain[0], chain[-1], paths)
+    reader, diffs = _Reader(history, _ROOM if first is None else _ROOM // 10), {}
     for index in sorted(range(1, len(chain)), key=lambda n: (chain[n].id != first, -n)):
         if reader.room > 0:
             old, new = chain[index - 1 : index + 1]
@@ -116,8 +127,8 @@ def _read(history: History, report: Report, saved: Sequence[Checkpointed], first
 class _Reader:
     """Makes diffs until its room is used up; from then on it only names files."""
 
-    def __init__(self, history: History) -> None:
-        self.room = _ROOM
+    def __init__(self, history: History, room: int) -> None:
+        self.room = room
         self._history = history
         self._secrets = secrets_in(os.environ)
 
@@ -150,8 +161,9 @@ class _Reader:
             if len(shown) > MOST_COLUMNS or len(row) > 10 * MOST_COLUMNS:
                 shown = f"{shown[:MOST_COLUMNS]} … (cut: the line has {len(row) - 1:,} characters)"
             sign = row[:1]
-            if hunk := re.match(r"@@ -(\d+)\S* \+(\d+)", row):
-                old, new = int(hunk[1]), int(hunk[2])
+            # Git ends a hunk's header with a cut-off line of the file, which we cannot redact.
+            if hunk := re.match(r"@@ -(\d+)\S* \+(\d+)\S* @@", row):
+                old, new, shown = int(hunk[1]), int(hunk[2]), hunk[0][1:]
             number = {"+": new, " ": new, "-": old}.get(sign)
             old, new = old + (sign in ("-", " ")), new + (sign in ("+", " "))
             yield Line(_TAGS.get(sign, "small"), number, sign + shown)

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import os
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
 
@@ -55,12 +55,17 @@ def _digest(name: str) -> str:
 def _as_text(value: object) -> object:
     if isinstance(value, Markup) or not isinstance(value, str) or value.isalpha():
         return value
-    return redact(plain(value))
+    return _safe(value)
+
+
+@lru_cache(maxsize=4096)
+def _safe(text: str) -> str:
+    return redact(plain(text))
 
 
 def _prose(text: str) -> Markup:
     """Set what stands between backticks as code."""
-    parts = redact(plain(text)).split("`")
+    parts = _safe(text).split("`")
     if len(parts) % 2 == 0:
         parts[-2:] = ["`".join(parts[-2:])]
     code = Markup("<code>{}</code>")

@@ -37,7 +37,7 @@ def run_page(
         timeline=build_timeline(journal),
         kinds=KINDS,
         chart=build_chart(calls, None if run.budget_period else report.budget_usd),
-        changes=read_changes(report, saved, state, run.machine, first),
+        changes=read_changes(report, saved, state, run.machine, first if served else None),
     )
 
 

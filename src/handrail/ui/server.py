@@ -9,6 +9,7 @@ import hmac
 import secrets
 import signal
 import threading
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -22,6 +23,8 @@ from handrail.ui.page import run_page
 from handrail.ui.results import Results, results_page
 
 _LISTED = 200
+_SETTLE_SECONDS = 3
+"""A checkpoint reaches the disk a moment after the journal names it."""
 _LOOPBACK = ("127.0.0.1", "localhost")
 
 
@@ -53,7 +56,8 @@ class Site:
             if self._latest[0] != (run, checkpoint):
                 journal = self._store.records(run.id)
                 page = run_page(run, journal, self._state, served=True, first=checkpoint)
-                self._latest = (run, checkpoint) if run.live else None, page
+                settled = run.live and time.time() - run.updated_at > _SETTLE_SECONDS
+                self._latest = (run, checkpoint) if settled else None, page
             return self._latest[1]
 
     def _runs(self, most: int) -> str:

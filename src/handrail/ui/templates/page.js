@@ -15,7 +15,7 @@ function showOnly(kind) {
   else delete root.dataset.only;
   // Checkpoints are the only marks that a fold can hide.
   if ([kind, was].includes("checkpoint")) {
-    for (const fold of all(".fold")) fold.open = kind === "checkpoint";
+    for (const fold of all("#timeline .fold")) fold.open = kind === "checkpoint";
   }
 }
 
