@@ -49,3 +49,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     tampered: tuple[str, ...] = ()
     out_of_scope: tuple[str, ...] = ()
     hints: tuple[Hint, ...] = ()
+    runners: tuple[str, ...] = ()
+    """The runners that reported tests by name."""
+    new_tests_passed: int = 0
+    """They earn nothing, and are not counted in `passed`."""

@@ -1,0 +1,130 @@
+"""The folder, outside the project, where checks run.
+
+It is written whole once. Before each later run, whatever a check (or anyone) left, changed or
+removed is put right and only the difference between the two trees is written.
+"""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from handrail.core.checkpoints import Checkpoint
+from handrail.verify.disk import entries
+from handrail.verify.ignored import Ignored, borrow_history, link_node_modules, set_aside
+from handrail.workspace.workspace import Workspace
+
+Stamps = dict[str, tuple[int, int] | None]
+"""For each path, what any write changes. None for a folder."""
+
+
+class CleanCopy:
+    """`root` is the project's twin. In a larger repository, the rest of it is linked around."""
+
+    def __init__(self, workspace: Workspace, scratch: Path, ignored: Ignored) -> None:
+        self._workspace = workspace
+        self._live = Path(workspace.root)
+        top = _repository_around(self._live)
+        twin = scratch / "copy.d" / (top.name or "project")
+        self.root = twin / self._live.relative_to(top)
+        self.kept = scratch / "kept"
+        self._small = ignored.small
+        self._holds: Checkpoint | None = None
+        self._stamps: Stamps = {}
+        self._extras: list[str] = []
+        if (top / ".git").exists():
+            borrow_history(top, self.kept if top == self._live else twin)
+        self.root.mkdir(parents=True, exist_ok=True)
+        set_aside(self._live, ignored.small, self.kept)
+        for depth in range(len(self._live.relative_to(top).parts)):
+            for entry in self._live.parents[depth].iterdir():
+                if not (link := self.root.parents[depth] / entry.name).exists():
+                    link.symlink_to(entry)
+
+    def show(self, tree: Checkpoint, edits: Mapping[str, bytes], linked: Ignored) -> None:
+        """Make the folder hold `tree` with `edits`, the ignored files, and nothing else."""
+        self._clean()
+        self._workspace.export(tree, self.root, self._holds)
+        self._holds = tree
+        for name, content in edits.items():
+            _remove(self.root / name)
+            (self.root / name).write_bytes(content)
+        kept = [name for name in (".git", *self._small) if not os.path.lexists(self.root / name)]
+        set_aside(self.kept, kept, self.root)
+        links = [*linked.environments, *linked.large, *self._workspace.unsaved(tree)]
+        links = [name for name in links if not os.path.lexists(self.root / name)]
+        for name in links:
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).symlink_to(self._live / name)
+        for name in linked.node_modules:
+            if (self._live / name).is_dir() and not os.path.lexists(self.root / name):
+                link_node_modules(self._live / name, self.root / name, self._live, self.root)
+                links.append(name)
+        self._extras = [*edits, *links]
+        self._stamps = self._scan()
+
+    def written(self) -> list[str]:
+        """The files that were made, changed or removed since `show`."""
+        now = self._scan()
+        return sorted({name for name, stamp in now.items() ^ self._stamps.items() if stamp})
+
+    def _clean(self) -> None:
+        if self._holds is None:
+            return
+        now = self._scan()
+        spoiled = {name for name, _ in now.items() ^ self._stamps.items()}
+        spoiled.update(self._extras)
+        spoiled.update(
+            name
+            for name in (".git", *self._small)
+            if any(path.startswith(f"{name}/") for path in spoiled)
+        )
+        for name in sorted(spoiled):
+            _remove(self.root / name)
+        self._put_back(self._holds, sorted(spoiled))
+
+    def _put_back(self, tree: Checkpoint, names: Iterable[str]) -> None:
+        for name in names:
+            entry = self._workspace.entry(tree, name) if self._stamps.get(name) else None
+            content = self._workspace.read(tree, name) if entry else None
+            if entry and content is not None:
+                path = self.root / name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                if entry.is_link:
+                    path.symlink_to(os.fsdecode(content))
+                else:
+                    path.write_bytes(content)
+                    path.chmod(stat.S_IMODE(entry.mode))
+
+    def _scan(self) -> Stamps:
+        start = len(str(self.root)) + 1
+        return {
+            entry.path[start:]: None
+            if stat.S_ISDIR(status.st_mode)
+            else (status.st_ctime_ns, status.st_size)
+            for entry, status in entries(self.root, _is_cargo_output)
+        }
+
+
+def _is_cargo_output(entry: os.DirEntry[str]) -> bool:
+    """It stays from run to run, so that dependencies are built once."""
+    return entry.name == "target" and os.path.exists(f"{entry.path}/.rustc_info.json")
+
+
+def _repository_around(root: Path) -> Path:
+    for folder in (root, *root.parents):
+        if folder == Path.home().resolve():
+            break
+        if (folder / ".git").exists():
+            return folder
+    return root
+
+
+def _remove(path: Path) -> None:
+    if os.path.realpath(path.parent) != str(path.parent):
+        return  # Its folder has become a link, which may lead into the project.
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    elif os.path.lexists(path):
+        path.unlink()

@@ -1,0 +1,164 @@
+"""Shared by the Python probes: the report, and keeping imports inside the clean copy."""
+
+import json
+import os
+import sys
+
+FOLDER = os.path.dirname(os.path.abspath(__file__))
+INSTALLED = ("site-packages", "dist-packages", "node_modules")
+# Set while a runner reports, so that a runner which one of its tests starts does not.
+NESTED = "HANDRAIL_ROLL_TAKEN"
+
+with open(os.path.join(FOLDER, "plan.json"), encoding="utf-8") as plan_file:
+    PLAN = json.load(plan_file)
+
+
+class Report:
+    """One runner's lines. They are written at once, since the process may end at any time."""
+
+    def __init__(self, runner):
+        name = os.path.join(PLAN["reports"], os.urandom(8).hex())
+        self._descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        self._pid = os.getpid()
+        os.environ[NESTED] = "1"
+        self.write(began=runner, libraries=[p for p in sys.path if str(p).endswith(INSTALLED)])
+
+    def write(self, _write=os.write, _dumps=json.dumps, _pid=os.getpid, **line):
+        """The defaults hold on to functions that a test may be mocking."""
+        if _pid() == self._pid:
+            _write(self._descriptor, _dumps(line).encode() + b"\n")
+
+    def end(self):
+        self.write(ended=True, strays=strays(), meddlers=meddlers())
+        os.environ.pop(NESTED, None)
+
+
+def inside(path, folder="copy"):
+    """`path` relative to the copy (or the live project), unless it is elsewhere or installed."""
+    prefix = PLAN[folder] + os.sep
+    path = str(path) + os.sep
+    if path.startswith(prefix):
+        relative = path[len(prefix) : -1]
+        linked = any((relative + os.sep).startswith(name + os.sep) for name in PLAN["installed"])
+        if not linked and not set(relative.split(os.sep)).intersection(INSTALLED):
+            return relative
+    return None
+
+
+def in_copy(path):
+    """The copy's twin of a path in the live project. Any other path is returned as it is."""
+    relative = inside(os.path.realpath(path), "live") if isinstance(path, str) and path else None
+    return path if relative is None else os.path.join(PLAN["copy"], relative).rstrip(os.sep)
+
+
+class Redirect:
+    """Editable installs map names to the live project. This asks the other finders, then remaps."""
+
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        for finder in sys.meta_path:
+            editable = "editable" in str(getattr(finder, "__module__", "")).lower()
+            spec = finder.find_spec(name, path, target) if editable else None
+            if spec and spec.origin and in_copy(spec.origin) != spec.origin:
+                from importlib.machinery import PathFinder
+                from importlib.util import spec_from_file_location
+
+                if os.path.exists(in_copy(spec.origin)):
+                    found = PathFinder.find_spec(name, path)
+                    regular = found and found.origin
+                    return found if regular else spec_from_file_location(name, in_copy(spec.origin))
+                raise ModuleNotFoundError("No module named " + repr(name), name=name)
+        return None
+
+
+def redirect_imports():
+    sys.path[:] = map(in_copy, sys.path)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable__"):
+            for folders in getattr(module, "NAMESPACES", {}).values():
+                folders[:] = map(in_copy, folders)
+    if Redirect not in sys.meta_path and any("editable" in name for name in sys.modules):
+        sys.meta_path.insert(0, Redirect)
+
+
+def strays():
+    """The live project's files that were imported in spite of that."""
+    files = (vars(module).get("__file__") for module in _modules(""))
+    return sorted({inside(file, "live") for file in files if file} - {None})
+
+
+def meddlers():
+    """The project's files whose functions now stand in for one of the runner's."""
+    found = set()
+    for module in _modules(("_pytest", "pytest", "pluggy", "unittest.case", "doctest")):
+        if module.__name__.startswith("pytest_"):
+            continue
+        classes = [
+            value
+            for value in list(vars(module).values())
+            if type(value) is not type(sys) and issubclass(type(value), type)
+            if value.__module__ == module.__name__
+        ]
+        for owner in [module, *classes]:
+            found.update(map(defined_in, list(vars(owner).values())))
+    return sorted(found - {None})
+
+
+def defined_in(function):
+    if isinstance(function, (classmethod, staticmethod, type(Redirect.find_spec))):
+        function = function.__func__
+    elif isinstance(function, property):
+        function = function.fget
+    is_function = type(function) is type(defined_in)
+    return inside(os.path.abspath(function.__code__.co_filename)) if is_function else None
+
+
+def raised_in(traceback):
+    """The last of the project's files that an exception came through."""
+    found = None
+    while traceback:
+        found = inside(traceback.tb_frame.f_code.co_filename) or found
+        traceback = traceback.tb_next
+    return found
+
+
+def canary_class(module):
+    """Its test fails, unless the runner lies or one of these assertions has lost its teeth."""
+    import unittest
+
+    def test(self):
+        pytest = sys.modules.get("pytest")
+        claims = [
+            lambda: self.assertEqual(1, 2),
+            lambda: self.assertEqual([1], [2]),
+            lambda: self.assertEqual("1", "2"),
+            lambda: self.assertAlmostEqual(1, 2),
+            lambda: self.assertTrue(False),
+            lambda: self.assertFalse(True),
+            lambda: self.assertIs(1, None),
+            lambda: self.assertIn(1, []),
+            lambda: self.assertRaises(KeyError, int),
+        ]
+        if pytest:
+            claims.append(lambda: self.assertTrue(bool(pytest.approx(2) == 1)))
+            claims.append(lambda: _raises_nothing(pytest))
+        for claim in claims:
+            try:
+                claim()
+            except BaseException:
+                continue
+            return
+        raise AssertionError("1 != 2")
+
+    members = {PLAN["canary"]: test, "__module__": module}
+    return type("Test" + PLAN["canary"].title(), (unittest.TestCase,), members)
+
+
+def _raises_nothing(pytest):
+    with pytest.raises(KeyError):
+        pass
+
+
+def _modules(prefixes):
+    loaded = list(sys.modules.items())
+    return [m for name, m in loaded if name.startswith(prefixes) and type(m) is type(sys)]

@@ -1,0 +1,87 @@
+// Runs first in each Node process of the check. It gives jest and vitest our reporter, narrows a
+// run to the plan's files, and notices source that ends a node:test process early.
+"use strict";
+const fs = require("fs");
+const path = require("path");
+const { NESTED, PLAN, Report, inside } = require("./report.cjs");
+
+const script = process.argv[1] || "";
+const escaped = (name) => name.replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
+
+function addArguments(...added) {
+  const end = process.argv.indexOf("--");
+  process.argv.splice(end < 0 ? process.argv.length : end, 0, ...added);
+}
+
+function dropOption(pattern, takesValue) {
+  for (let at = process.argv.length - 1; at > 1; at--) {
+    const [name, value] = process.argv[at].split("=");
+    const hasValue = value === undefined && takesValue.test(process.argv[at + 1] || "");
+    if (pattern.test(name)) process.argv.splice(at, hasValue ? 2 : 1);
+  }
+}
+
+// The canary goes in only now, after any linter or compiler that the check runs first.
+function addCanary(file) {
+  const addition = PLAN.append[inside(file)];
+  if (addition && !fs.readFileSync(file, "utf8").includes(PLAN.canary)) {
+    fs.appendFileSync(file, addition);
+  }
+}
+
+function narrow(files) {
+  if (PLAN.only === null) return;
+  const hasCommand = ["run", "watch"].includes(process.argv[2]);
+  process.argv.splice(hasCommand ? 3 : 2, 0, ...files);
+  if (!PLAN.canary) return;
+  for (const file of PLAN.only) addCanary(path.join(PLAN.copy, file));
+  dropOption(/^(-t|--testNamePattern)$/, /./);
+  addArguments(`--testNamePattern=${PLAN.pattern}`);
+}
+
+function take(runner, ...options) {
+  if (process.argv.some((word) => /^(--(version|help|listTests|clearCache|showConfig)|list)$/.test(word))) {
+    return;
+  }
+  process.env[NESTED] = new Report(runner).file;
+  dropOption(/^(-b|--bail)$/, /^\d+$/);
+  const files = (PLAN.only || []).map((file) => path.join(PLAN.copy, file));
+  const exact = runner === "vitest" || process.argv.includes("--runTestsByPath");
+  narrow(exact ? files : files.map(escaped));
+  addArguments("--bail=0", ...options);
+}
+
+function watchNodeTest() {
+  const file = inside(script);
+  const child = process.env.NODE_TEST_CONTEXT;
+  if (child) process.env[NESTED] = "1";
+  if (child && PLAN.only !== null && !PLAN.only.includes(file)) process.exit(0);
+  if (file === null) return;
+  if (PLAN.canary) addCanary(script);
+  const exit = process.reallyExit;
+  process.reallyExit = function (status) {
+    const frames = new Error().stack.matchAll(/(?:file:\/\/)?(\/[^()\n]+?):\d+:\d+/g);
+    const by = [...frames].map((frame) => inside(frame[1])).find(Boolean);
+    const testing = child || process.moduleLoadList.includes("NativeModule test");
+    if (by && by !== file && testing) {
+      const report = new Report("node");
+      report.write({ test: file, file, status: "skipped", whole: true, by }, { ended: true });
+    }
+    return exit.call(this, status);
+  };
+}
+
+if (require("worker_threads").isMainThread && !process.env[NESTED]) {
+  const ours = (name) => path.join(__dirname, name);
+  process.getBuiltinModule ??= require;
+  if (/\/(\.bin\/jest|jest(-cli)?\/bin\/jest(\.js)?)$/.test(script)) {
+    dropOption(/^(-u|--updateSnapshot)$/, /^$./);
+    const cache = `--cacheDirectory=${PLAN.cache}`;
+    take("jest", "--ci", cache, "--reporters=default", `--reporters=${ours("jest.cjs")}`);
+  } else if (/\/(\.bin\/vitest|vitest\/vitest\.mjs)$/.test(script)) {
+    dropOption(/^(-u|--update)$/, /^$./);
+    take("vitest", "--reporter=default", `--reporter=${ours("vitest.cjs")}`);
+  } else {
+    watchNodeTest();
+  }
+}

@@ -1,0 +1,96 @@
+"""Compare two rolls: every test that ran at the start must be reported passed, by name."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from msgspec import Struct
+
+from handrail.verify.roll import Result, Roll
+
+_BOUNDARY = re.compile(r"::|[./]")
+_VARIABLE = re.compile(r"\[.*\]$|\d+", re.S)
+
+
+class RollCall(Struct, kw_only=True):
+    """Each list holds test names."""
+
+    fixed: list[str] = []
+    already_failing: list[str] = []
+    newly_failing: list[str] = []
+    missing: list[str] = []
+
+    @property
+    def complete(self) -> bool:
+        """Everyone answered."""
+        return not (self.already_failing or self.newly_failing or self.missing)
+
+
+def call_roll(
+    before: Roll, after: Roll, changed: Collection[str] = (), rewritten: Collection[str] = ()
+) -> RollCall:
+    """`changed` are the source files that changed.
+
+    `rewritten` are the tests in files that a person unlocked and that changed: they may be gone.
+    """
+    call = RollCall()
+    was_broken, is_broken = _broken(before), _broken(after)
+    holders = {unit for name in after.results for unit in _units(name)}
+    explained = {unit for name in after.named("failed", "unfinished") for unit in _units(name)}
+    unknown_start = before.cut_short or not before.results or before.runners != after.runners
+    for name, now in after.results.items():
+        was = before.results.get(name)
+        failed = was.status in ("failed", "unfinished") if was else _within(name, was_broken)
+        if now.status == "failed" and not (now.whole and name in explained):
+            (call.already_failing if failed else call.newly_failing).append(name)
+        elif now.status == "passed" and not (now.whole and name in holders):
+            if failed or (not was and unknown_start and not now.whole):
+                call.fixed.append(name)
+        elif name not in rewritten and _dodged(was, now, changed):
+            call.missing.append(name)
+    spare = Counter(_family(name) for name in after.named("passed") if name not in before.results)
+    for name, was in before.results.items():
+        if name in after.results or name in rewritten or not _required(name, was, holders):
+            continue
+        if _within(name, is_broken):
+            (call.newly_failing if was.status == "passed" else call.already_failing).append(name)
+        elif was.status == "passed" and spare[_family(name)] > 0:
+            spare[_family(name)] -= 1  # A case named after a time, a random value or the source.
+        else:
+            call.missing.append(name)
+    return call
+
+
+def _dodged(was: Result | None, now: Result, changed: Collection[str]) -> bool:
+    """Whether a test that neither passed nor failed should have run."""
+    if now.status != "skipped" or (was and was.status == "skipped"):
+        return now.status == "unfinished"
+    if was is None or (was.whole and now.by) or was.status == "unfinished":
+        return now.by in changed  # Its state at the start is unknown, so only the source is blamed.
+    return True
+
+
+def _required(name: str, was: Result, holders: set[str]) -> bool:
+    if was.whole:
+        return was.status != "skipped" and name not in holders
+    return was.status != "skipped"
+
+
+def _broken(roll: Roll) -> set[str]:
+    """Files and packages that failed as a whole, so that some of their tests have no name."""
+    bad = ("failed", "unfinished")
+    return {name for name, result in roll.results.items() if result.whole and result.status in bad}
+
+
+def _within(name: str, units: set[str]) -> bool:
+    return bool(units) and not units.isdisjoint(_units(name))
+
+
+def _units(name: str) -> Iterator[str]:
+    """What a test is part of: each prefix of its name that ends at a separator."""
+    return (name[: found.start()] for found in _BOUNDARY.finditer(name))
+
+
+def _family(name: str) -> tuple[str, str]:
+    unit, _, title = name.partition("::")
+    return unit, _VARIABLE.sub("", title)
