@@ -3,11 +3,15 @@
 One "call" is what a gateway does around a provider: reserve, settle and append a record. It is
 timed in this process, in batches that take turns, so the figure is a mean that includes the
 background copy to the database. PostgreSQL is a throwaway cluster on loopback with fsync on; a
-network adds five round trips to each call.
+network adds five round trips to each call. The last rows time whole 20 KB requests through a real
+`handrail gateway --budget` on each store, less the time of the same request sent directly.
 """
 
 import asyncio
 import contextlib
+import http.client
+import itertools
+import json
 import tempfile
 from pathlib import Path
 
@@ -16,6 +20,7 @@ import genai_prices
 from benchmarks.measure import row, side_by_side
 from handrail.core.usage import Usage
 from handrail.pricing import Prices
+from handrail.scripted import ScriptedModel
 from tests.support import postgres
 from tests.support.journals import model_call, spending
 from tests.support.project import Project, clean_environment
@@ -97,10 +102,43 @@ def commands(folder):
     )
 
 
+def gateways(folder):
+    project = Project(folder / "project", clean_environment(folder), git=False)
+    numbers = itertools.count()
+
+    def requests(url):
+        connection = http.client.HTTPConnection(url.removeprefix("http://").strip().rstrip("/"))
+
+        def send():
+            messages = [{"role": "user", "content": f"{next(numbers)} {'word ' * 4000}"}]
+            body = json.dumps({"model": MODEL, "max_tokens": 1000, "messages": messages}).encode()
+            connection.request("POST", "/v1/messages", body, {"content-type": "application/json"})
+            reply = connection.getresponse()
+            assert reply.read() and reply.status == 200
+
+        return send
+
+    with contextlib.ExitStack() as stack:
+        model = stack.enter_context(ScriptedModel(lambda _: "Done.", record=False))
+        url = stack.enter_context(postgres.Cluster(durable=True)).new_database()
+        contenders = {"direct": requests(model.url)}
+        for name, store in {"SQLite": (), "PostgreSQL": ("--store", url)}.items():
+            flags = ("--port", 0, "--budget", 10**6, "--upstream", model.url, *store)
+            gateway = stack.enter_context(project.start("gateway", *flags))
+            stack.callback(gateway.terminate)
+            contenders[name] = requests(gateway.stdout.readline())
+        times = side_by_side(contenders, rounds=1000, warm=50)
+    local, shared = times["SQLite"] - times["direct"], times["PostgreSQL"] - times["direct"]
+    row("A capped gateway's added latency on SQLite", local, " ms")
+    row("The same on PostgreSQL", shared, " ms", detail=f"{shared / local:.1f}x SQLite's")
+
+
 def main():
     pricing()
     with tempfile.TemporaryDirectory() as folder:
         stores(Path(folder))
+        if postgres.binaries():
+            gateways(Path(folder, "gateways"))
 
 
 if __name__ == "__main__":
