@@ -71,7 +71,10 @@ def test_a_value_sent_as_a_string_is_decoded(schema, sent, meant):
         ({"type": "integer", "maximum": 3}, "4"),
         ({"type": "object"}, '{"a": 1, "a": 2}'),
         ({"anyOf": [{"type": "string", "maxLength": 2}, STRINGS]}, '["abc"]'),
-        ({"anyOf": [record(a=INTEGER, b=STRING), record(a=STRING, b=INTEGER)]}, {"a": "1", "b": "2"}),
+        (
+            {"anyOf": [record(a=INTEGER, b=STRING), record(a=STRING, b=INTEGER)]},
+            {"a": "1", "b": "2"},
+        ),
         (STRING, 5),
     ],
 )
@@ -106,7 +109,10 @@ def test_references_are_followed():
 @pytest.mark.parametrize("number", ["1.0", "1.10", "1E+2", "-0", "123456789012345678901234567890"])
 def test_numbers_keep_their_spelling(number):
     schema = record(a=NUMBER, b=NUMBER)
-    for text in (f'{{"a": {number}, "b": "{number}"}}', f"{{'é': 0, 'a': {number}, 'b': {number}}}"):
+    for text in (
+        f'{{"a": {number}, "b": "{number}"}}',
+        f"{{'é': 0, 'a': {number}, 'b': {number}}}",
+    ):
         assert repair(schema, text).arguments.endswith(f'"a": {number}, "b": {number}}}')
 
 

@@ -141,7 +141,7 @@ def _settled(
     """Decode until nothing more is certain. Each round can uncover another layer of strings."""
     for _ in range(_MOST_ROUNDS):
         found = validator.iter_errors(literals.plain(value))
-        errors = [error for error in found if error.kind.name != "backtrackLimitExceeded"]
+        errors = [error for error in found if not _undecided(error)]
         changes: dict[Location, Any] = {}
         for error in errors:
             changes |= mismatches.encoded_values(error, value) or _json_file(error, value)
@@ -152,6 +152,11 @@ def _settled(
             value_at(value, location[:-1])[location[-1]] = new
             decoded[location] = "text" if isinstance(new, str) else type_of(new)
     return value, errors
+
+
+def _undecided(error: Error) -> bool:
+    """A pattern too slow to run is the schema's fault."""
+    return bool(error.kind.name == "pattern" and "error" in error.kind.as_dict())
 
 
 def _json_file(error: Error, root: Any) -> dict[Location, str]:

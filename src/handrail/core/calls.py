@@ -87,6 +87,8 @@ class Target(Struct, frozen=True, kw_only=True):
     """The ignore rules, as they stood at the start, leave it out."""
     only_adds_tests: bool = False
     """A test file whose tests from the start all stay as they were."""
+    deleted: bool = False
+    """A call would remove it. Removing what was not there at the start only tidies up."""
 
 
 class Step(Struct, frozen=True):

@@ -48,16 +48,20 @@ def objection(policy: Policy, target: Target, *, named: bool = False) -> Objecti
         return "PROTECTED"
     if path.startswith("/"):
         return None if _in_scope(policy, path) or _exempt(policy, path) else "OUT_OF_SCOPE"
+    if target.deleted and not target.existed and not path.startswith(".git/"):
+        return None
     if not unlocked and _guards_the_run(policy, target, named):
         return "PROTECTED"
-    kind = judge_kind(path)
-    if _by_product(policy, target, named):
-        return None
-    adds_tests = policy.new_tests and is_test(path) if kind else False
-    if adds_tests and (target.only_adds_tests or not target.existed):
+    return None if _by_product(policy, target, named) else _to_work(policy, target, unlocked)
+
+
+def _to_work(policy: Policy, target: Target, unlocked: bool) -> Objection | None:
+    """The objection to a file in the project that someone meant to change."""
+    path = target.path
+    if policy.new_tests and (target.only_adds_tests or not target.existed) and is_test(path):
         welcome = _in_scope(policy, path) or _TEST_PLACE.search(canonical(path))
         return None if welcome else "OUT_OF_SCOPE"
-    if kind and policy.judged and not unlocked:
+    if policy.judged and not unlocked and judge_kind(path):
         return "PROTECTED"
     return None if _in_scope(policy, path) else "OUT_OF_SCOPE"
 

@@ -1,5 +1,6 @@
 """The scope lock and the judge: refuse a write before it happens, and say when one slipped past."""
 
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -139,5 +140,6 @@ def _shown(name: str) -> str:
 
 def _quoted(path: str) -> str:
     """One shell word that names the path as a glob."""
-    glob = "".join(c if c.isprintable() and c != "\\" else "?" for c in path[:1024])
+    glob = "".join(c if c.isprintable() and c not in "*\\" else "?" for c in path[:1024])
+    glob = re.sub(r"""^[ '"]| $""", "?", re.sub(r"[\[\]{}]", r"\\\g<0>", glob))
     return shlex.quote(f"./{glob}" if glob.startswith(("-", "!", "~")) else glob)

@@ -56,6 +56,8 @@ def only_reads(name: str, words: Sequence[str]) -> bool:
 
 def printed(name: str, words: Sequence[str], stdin: str) -> str:
     """What a command prints, where its own text says."""
+    if name in (":", "true"):
+        return ""
     if name == "tee" or (name == "cat" and list(words) in ([], ["-"])):
         return stdin
     if name == "echo":

@@ -3,13 +3,23 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from handrail.actions.shell import words as shell_words
 from handrail.actions.shell.effects import Effects
+from handrail.actions.shell.heredocs import Lifted
 from handrail.actions.shell.readers import READERS
 from handrail.actions.shell.subject import HIDDEN, masked, private_words
-from handrail.actions.shell.words import RESERVED, UNKNOWN, Expander, fields, text_of
+from handrail.actions.shell.words import (
+    HEREDOC,
+    HERESTRING,
+    RESERVED,
+    UNKNOWN,
+    Expander,
+    assigned,
+    fields,
+    text_of,
+)
 from handrail.actions.shell.writers import WRITERS, is_device, literal_change
 from handrail.core.calls import Action
 
@@ -20,24 +30,19 @@ _LONGEST = 1 << 20
 _MOST_NODES = 20_000
 _MOST_TURNS = 64
 _ONLY_WORDS = re.compile(r"[\w./-]+(?: +[\w@%+:,./-]+)*", re.ASCII)
-_REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
+_BREAKS = re.compile(r"[;&|<>()\[\]{}$`\n]")
+_REDIRECT = "file_redirect"
+_FROM_STDOUT = (">", ">>", ">|", "1>", "1>>", "&>", "&>>")
 _BRANCHES = ("if_statement", "case_statement", "while_statement", "c_style_for_statement")
 _ARMS = ("elif_clause", "else_clause", "case_item")
 _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
 _CHOOSES = re.compile(rb"\b(?:if|case|test|continue|break)\b|\[ |&&|\|\|")
 
 
-class _TooLargeError(Exception):
-    """The script takes more work to follow than a prediction is worth."""
-
-
 def shell_action(command: str, cwd: str, *, typed: bool = False) -> Action:
     """What a script does. `typed` text went to some open program, which may not be a shell."""
     script = _Script(cwd, typed)
-    try:
-        subject = script.run(command)
-    except (_TooLargeError, RecursionError):
-        subject = script.unreadable(command)
+    subject = script.follow(command)
     found = script.effects
     return Action(
         kind="shell",
@@ -46,6 +51,18 @@ def shell_action(command: str, cwd: str, *, typed: bool = False) -> Action:
         subject=subject if found.may_write or typed else command.strip(),
         give_up=found.give_up,
     )
+
+
+def commands_in(command: str, cwd: str) -> list[tuple[Sequence[str], str]]:
+    """The simple commands of a script, each with the folder that it runs in."""
+    script = _Script(cwd, typed=False)
+    script.follow(command)
+    return script.effects.commands
+
+
+def _is_file(operator: str, word: str, node: "Node") -> bool:
+    duplicate = operator.endswith(("&", "-")) and re.fullmatch(r"\d*-?", word)
+    return not (duplicate or is_device(word) or node.type == "process_substitution")
 
 
 @cache
@@ -62,8 +79,16 @@ class _Script:
         self._typed = typed
         self._word = Expander(self.effects.variables, self._substitute).word
         self._source = b""
+        self._bodies: list[str] = []
         self._hidden: list[tuple[int, int, str]] = []
         self._nodes = 0
+
+    def follow(self, command: str) -> str:
+        """`run`, keeping what was found before a script grew too large or odd to follow."""
+        try:
+            return self.run(command)
+        except (OverflowError, RecursionError):
+            return self.unreadable(command)
 
     def run(self, command: str) -> str:
         """Take a script, and return it fit to be shown."""
@@ -74,9 +99,15 @@ class _Script:
             return command
         from tree_sitter import Parser
 
-        outer = self._source, self._hidden
-        self._source, self._hidden = command.encode(errors="replace"), []
-        self._spend(len(command) // 256)
+        lifted = Lifted(command)
+        self.effects.may_write |= lifted.runs_commands
+        outer = self._source, self._bodies, self._hidden
+        self._source, self._bodies, self._hidden = (
+            lifted.code.encode(errors="replace"),
+            lifted.bodies,
+            [],
+        )
+        self._spend(len(command) // 256 + len(_BREAKS.findall(lifted.code)) // 4)
         root = Parser(_bash()).parse(self._source).root_node
         if root.has_error:
             self._sequence(self._sound_lines(root))
@@ -84,7 +115,7 @@ class _Script:
         else:
             self._sequence(root.children)
             shown = masked(self._source, self._hidden).strip()
-        self._source, self._hidden = outer
+        self._source, self._bodies, self._hidden = outer
         return shown
 
     def unreadable(self, command: str) -> str:
@@ -106,7 +137,7 @@ class _Script:
     def _spend(self, nodes: int) -> None:
         self._nodes += nodes
         if self._nodes > _MOST_NODES:
-            raise _TooLargeError
+            raise OverflowError
 
     def _sequence(self, nodes: Sequence["Node"]) -> str:
         outputs = []
@@ -137,8 +168,8 @@ class _Script:
         if kind == "command":
             return self._command(node.named_children, redirects, stdin)
         if kind == "redirected_statement":
-            own = [child for child in node.named_children if child.type in _REDIRECTS]
             body = node.child_by_field_name("body")
+            own = [child for child in node.named_children if child != body]
             if body is None:
                 return self._command([], [*own, *redirects], stdin)
             return self._walk(body, [*own, *redirects], stdin)
@@ -188,8 +219,10 @@ class _Script:
             self._branch(node.children)
         elif kind == "unset_command":
             effects.restore({"PWD": effects.variables.get("PWD", UNKNOWN)})
-        elif kind in _REDIRECTS:
+        elif kind == _REDIRECT:
             self._command([], [node], UNKNOWN)
+        elif kind.startswith("here"):  # one that was not lifted out, so its end is in doubt
+            raise OverflowError
         elif kind == "comment":
             self._hide(node, "")
         else:
@@ -223,34 +256,40 @@ class _Script:
 
     def _assign(self, node: "Node") -> None:
         value = node.child_by_field_name("value")
-        word = shell_words.assigned(self._word(value)) if value else ""
+        word = assigned(self._word(value)) if value else ""
         name, operator = node.children[:2]
         self.effects.variables[text_of(name)] = word if operator.type == "=" else UNKNOWN
         if value:
             self._hide(value)
 
     def _command(self, parts: Sequence["Node"], redirects: Sequence["Node"], stdin: str) -> str:
-        redirects = [*(part for part in parts if part.type in _REDIRECTS), *redirects]
-        nodes = [part for part in parts if part.type not in _REDIRECTS]
+        redirects = [*(part for part in parts if part.type == _REDIRECT), *redirects]
+        nodes = [part for part in parts if part.type != _REDIRECT]
         outputs: list[tuple[str, str]] = []
-        following: list[tuple[str, Node]] = []
         for redirect in redirects:
-            stdin = self._redirect(redirect, nodes, outputs, following, stdin)
+            if redirect.type != _REDIRECT:
+                self._walk(redirect)
+            if not (targets := redirect.children_by_field_name("destination")):
+                continue
+            nodes += targets[1:]  # the grammar takes `echo a > f b` to have two destinations
+            operator = self._source[redirect.start_byte : targets[0].start_byte].decode().strip()
+            word = self._word(targets[0])
+            if ">" not in operator:
+                stdin = self._input(redirect, word)
+            elif _is_file(operator, word, targets[0]):
+                outputs += [(operator, path) for path in fields(word)[:1]]
+        if not self._on_one_line(nodes):
+            raise OverflowError
         place = self.effects.place()
         name, text = self._simple(nodes, stdin)
         for operator, word in outputs:
             self.effects.may_write = True
-            own = text if operator in (">", ">>", ">|", "1>", "1>>", "&>", "&>>") else UNKNOWN
+            own = text if operator in _FROM_STDOUT else UNKNOWN
             self.effects.files[place.path(word)] = UNKNOWN if ">>" in operator else own
             if not self._typed or name in READERS or name in WRITERS:
                 change = literal_change(own, append=">>" in operator)
                 self.effects.writes += place.writes([word], change=change)
-        for operator, node in following:
-            if operator == "|":
-                text = self._walk(node, (), text)
-            else:
-                self._after(operator, node)
-        return UNKNOWN if outputs else text
+        return UNKNOWN if any(operator in _FROM_STDOUT for operator, _ in outputs) else text
 
     def _simple(self, nodes: Sequence["Node"], stdin: str) -> tuple[str, str]:
         """A command's name, and what it prints."""
@@ -274,54 +313,21 @@ class _Script:
             self._hide(origins[at], f"'{inner}'" if is_script else HIDDEN)
         return words[0] if words else "", text
 
-    def _redirect(
-        self,
-        node: "Node",
-        arguments: list["Node"],
-        outputs: list[tuple[str, str]],
-        following: list[tuple[str, "Node"]],
-        stdin: str,
-    ) -> str:
-        """Sort a redirect's parts: the grammar also puts in it whatever follows on its line."""
-        if node.type == "herestring_redirect":
-            self._hide(node.children[-1])
-            return shell_words.assigned(self._word(node.children[-1])) + "\n"
-        if node.type == "heredoc_redirect":
-            stdin = self._heredoc(node)
-            arguments += node.children_by_field_name("argument")
-            for child in node.children:
-                if child.type in _REDIRECTS:
-                    stdin = self._redirect(child, arguments, outputs, following, stdin)
-                elif child.type == "pipeline":
-                    following.append(("|", child))
-                elif child.type in ("&&", "||") and child.next_named_sibling:
-                    following.append((child.type, child.next_named_sibling))
-            return stdin
-        targets = node.children_by_field_name("destination")
-        if not targets:
-            return stdin
-        arguments += targets[1:]
-        operator = self._source[node.start_byte : targets[0].start_byte].decode().strip()
-        word = "".join(fields(self._word(targets[0]))[:1])
-        if ">" not in operator:
-            return self.effects.place().text(word)
-        duplicate = operator.endswith(("&", "-")) and re.fullmatch(r"\d*-?", word)
-        if not (duplicate or is_device(word) or targets[0].type == "process_substitution"):
-            outputs.append((operator, word))
-        return stdin
+    def _input(self, redirect: "Node", word: str) -> str:
+        """The text that an input redirect supplies."""
+        if word.startswith(HEREDOC):
+            self._hide(redirect, f"<<{HIDDEN}")
+            return self._bodies[int(word[1:])] if word[1:].isdecimal() else UNKNOWN
+        if word.startswith(HERESTRING):
+            self._hide(redirect, f"<<< {HIDDEN}")
+            return f"{assigned(word[1:])}\n"
+        return self.effects.place().text(word)
 
-    def _heredoc(self, node: "Node") -> str:
-        parts = {child.type: child for child in node.children}
-        body, end = parts["heredoc_body"], parts["heredoc_end"]
-        first, last = (self._source.rfind(b"\n", 0, part.start_byte) + 1 for part in (body, end))
-        self._hidden.append((first, last, f"{HIDDEN}\n"))
-        text = self._source[first:last].decode(errors="replace")
-        if "<<-" in parts:
-            text = re.sub(r"(?m)^\t+", "", text)
-        if re.search(r"""['"\\]""", text_of(parts["heredoc_start"])):
-            return text
-        self.effects.may_write |= "`" in text or "$(" in text
-        return re.sub(r"\\([$`\\])|\$[\w{(]|`", lambda found: found[1] or UNKNOWN, text)
+    def _on_one_line(self, nodes: Sequence["Node"]) -> bool:
+        """False where the grammar has run two commands together."""
+        ordered = sorted(nodes, key=lambda node: node.start_byte)
+        gaps = (self._source[a.end_byte : b.start_byte + 1] for a, b in pairwise(ordered))
+        return b"\n" not in self._source or not any(b"\n" in gap for gap in gaps)
 
     def _hide(self, node: "Node", shown: str = HIDDEN) -> None:
         self._hidden.append((node.start_byte, node.end_byte, shown))

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Collection, Sequence
 
-from handrail.actions.shell.wrappers import SHELLS, program
+from handrail.actions.shell.wrappers import INTERPRETER, SHELLS, program
 
 HIDDEN = "..."
 
 _TAKES_TEXT = frozenset({"echo", "printf", "sed", "gsed", "perl", "awk", "gawk", "jq", "yq", "sd"})
-_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|php|deno|bun|ex|vim?")
 _PLAIN = re.compile(r"[\w@+:,./-]*")
 
 
@@ -19,7 +18,11 @@ def private_words(words: Sequence[str], files: Collection[str]) -> list[int]:
         rest = range(at + 1, len(words))
         if name in _TAKES_TEXT:
             return [i for i in rest if not _is_flag(words[i]) and words[i] not in files]
-        if name in SHELLS or name in ("eval", "apply_patch") or _INTERPRETER.fullmatch(name):
+        if (
+            name in SHELLS
+            or name in ("eval", "apply_patch", "ex", "vim")
+            or INTERPRETER.fullmatch(name)
+        ):
             if words[at + 1 : at + 2] != ["-m"]:
                 return [i for i in rest if not _PLAIN.fullmatch(words[i])]
     return [i for i, word in enumerate(words) if "\n" in word or re.match(r"\w+=", word)]

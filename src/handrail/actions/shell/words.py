@@ -16,7 +16,8 @@ UNKNOWN = "\0"
 HOME = "\x01"
 _WILD = "\x02\x03\x04"
 _OPEN, _COMMA, _CLOSE, _GAP = "\x05\x06\x0e\x0f"
-RESERVED = re.compile("[\0-\x06\x0e\x0f]")
+HEREDOC, HERESTRING = "\x10", "\x11"
+RESERVED = re.compile("[\0-\x06\x0e-\x11]")
 _MOST_WORDS = 256
 _LONGEST_VALUE = 1 << 16
 
