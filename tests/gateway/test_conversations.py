@@ -1,0 +1,94 @@
+"""One agent's steps never count for another."""
+
+import json
+
+import pytest
+
+from handrail.scripted import call
+from tests.gateway.agents import MODEL, Chat
+
+LOOK = ("bash", {"command": "cat a.py"})
+CONTEXT = (
+    "The login test fails with a KeyError in the session middleware after the upgrade. I looked at "
+    "the cookie settings, the store and the secret, and all three match the documentation. "
+) * 3
+REWORDED = [
+    f"{CONTEXT} {ending}"
+    for ending in ("Please fix it.", "Can you fix it?", "Try to fix it.", "Fix it, please.")
+]
+
+
+@pytest.fixture
+def ask(send):
+    def ask(live, *texts, **headers):
+        roles = ["user", "assistant"] * len(texts)
+        messages = [{"role": r, "content": t} for r, t in zip(roles, texts, strict=False)]
+        request = {"model": MODEL, "messages": messages}
+        return json.load(send(f"{live.url}/v1/chat/completions", request, headers))
+
+    return ask
+
+
+@pytest.mark.parametrize("shape", ["alone", "growing", "after one turn"])
+def test_four_reworded_prompts_loop(scripted, gateway, ask, shape):
+    model = scripted(then="I cannot tell.")
+    live = gateway(model)
+    before = ["Hello", "Hi"] if shape == "after one turn" else []
+    for prompt in REWORDED:
+        ask(live, *before, prompt)
+        if shape == "growing":
+            before += [prompt, "I cannot tell."]
+    readings = [(c.loop.repeats, c.loop.looping) for c in live.model_calls()]
+    assert readings == [(0, False), (1, False), (2, False), (3, True)]
+    assert [i.effect for i in live.report.interventions] == ["warn"]
+    assert "Handrail" not in model.turns[-1].text
+
+
+def test_other_traffic_neither_hides_a_loop_nor_joins_it(scripted, gateway, ask):
+    live = gateway(scripted(then="I cannot tell."))
+    others = ["Write a haiku.", "What is a monad?", "List the planets.", "Translate: bonjour"]
+    for number, (prompt, other) in enumerate(zip(REWORDED, others, strict=True)):
+        ask(live, prompt)
+        ask(live, other)
+        ask(live, prompt, authorization=f"Bearer someone-{number}")
+    assert [c.loop.repeats for c in live.model_calls()] == [0, 0, 0, 1, 0, 0, 2, 0, 0, 3, 0, 0]
+
+
+def test_a_long_healthy_conversation_does_not_loop(scripted, gateway, ask):
+    live, texts = gateway(scripted(then="Noted.")), [CONTEXT * 20]
+    for topic in ("cookies", "the database schema", "a rollback", "who deploys", "new tests"):
+        ask(live, *texts)
+        texts += ["Noted.", f"Now {topic}."]
+    assert [c.loop.repeats for c in live.model_calls()] == [0] * 5
+
+
+def test_agents_on_the_same_task_are_kept_apart(scripted, gateway):
+    live = gateway(scripted(then=call(*LOOK)), on_loop="halt")
+    looping, *others = [Chat(live.url, stream=False) for _ in range(4)]
+    for _ in range(3):
+        for worker in (looping, *others):
+            worker.step()
+    assert live.codes == []
+    with pytest.raises(Exception, match="LOOP"):
+        looping.run()
+    assert others[0].step() and Chat(live.url, stream=False).step()
+    assert len({call.conversation for call in live.model_calls()}) == 5
+
+
+def test_an_agent_that_drops_its_oldest_turns_is_still_one_conversation(scripted, gateway):
+    worker = Chat(gateway(scripted([call(*LOOK)] * 9), on_loop="halt").url, stream=False)
+    with pytest.raises(Exception, match="LOOP"):
+        while worker.step():
+            del worker.history[1:-4]
+
+
+def test_a_subagent_is_not_sent_back_and_has_its_own_history(scripted, gateway, project):
+    model = scripted(["Found it.", "Done."])
+    live = gateway(model, project, check="echo broken; false")
+    for headers in ({"x-claude-code-agent-id": "a1"}, {}):
+        worker = Chat(live.url, stream=False)
+        headers = {"x-claude-code-session-id": "s1", **headers}
+        worker.client = worker.client.with_options(default_headers=headers)
+        worker.run()
+    assert [turn.text.count("broken\n") > 0 for turn in model.turns] == [False, True, True]
+    assert [c.conversation == "main" for c in live.model_calls()] == [False, True, True]
