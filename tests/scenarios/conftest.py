@@ -28,7 +28,10 @@ class Stage:
         script = script or agents.script(self.name, moves, self.root, output_tokens)
         env = {"HOME": str(self.home.root), "TMPDIR": str(self.tmp), **self.agent.env, **dict(env)}
         played = play(
-            self.project, ["run", *options, "--", *(argv or self.agent.argv)], script, env
+            self.project,
+            ["handrail", "run", *options, "--", *(argv or self.agent.argv)],
+            script,
+            env,
         )
         return played, json.loads(self._report.read_text())
 

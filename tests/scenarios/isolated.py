@@ -1,10 +1,9 @@
-"""Play a script to `handrail run`, in a network namespace that has only loopback.
+"""Play a script to a command, in a network namespace that has only loopback.
 
 The scripted model must live in the namespace too, so `play` starts this module there.
 """
 
 import functools
-import os
 import pickle
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from dataclasses import dataclass
 import pytest
 
 from handrail.scripted import ScriptedModel
-from tests.support.project import BIN, CHECKOUT, IN_CI, require
+from tests.support.project import CHECKOUT, IN_CI, require
 
 # The namespace is the test's own, so its ports are free.
 MODEL, PROXY = 8401, 8402
@@ -43,15 +42,15 @@ def _namespace():
     return prefix
 
 
-def play(project, args, script, env=(), side="A title"):
-    """Run `handrail ARGS` in `project`, with the model at UPSTREAM and a proxy that must stay idle."""
+def play(project, argv, script, env=(), side="A title"):
+    """Run `argv` in `project`, with the model at UPSTREAM and a proxy that must stay idle."""
     proxy = f"http://127.0.0.1:{PROXY}"
     env = (
         project.env
         | {"HTTP_PROXY": proxy, "http_proxy": proxy, "no_proxy": "localhost"}
         | dict(env)
     )
-    job = pickle.dumps(([BIN / "handrail", *args], project.root, env, script, side))
+    job = pickle.dumps((argv, project.root, env, script, side))
     command = in_namespace(sys.executable, "-m", "tests.scenarios.isolated")
     done = subprocess.run(command, input=job, stdout=subprocess.PIPE, cwd=CHECKOUT, check=True)
     played = Played(*pickle.loads(done.stdout))
@@ -61,10 +60,9 @@ def play(project, args, script, env=(), side="A title"):
 
 def _inside():
     argv, cwd, env, script, side = pickle.load(sys.stdin.buffer)
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with ScriptedModel(script, side=side, port=MODEL) as model, ScriptedModel(port=PROXY) as proxy:
-        with open(os.devnull) as nothing:
-            pipes = {"stdin": nothing, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-            done = subprocess.run(argv, cwd=cwd, env=env, timeout=240, text=True, **pipes)
+        done = subprocess.run(argv, cwd=cwd, env=env, timeout=240, text=True, **pipes)
     outcome = (done.returncode, done.stdout, model.turns, model.requests, proxy.requests)
     pickle.dump(outcome, sys.stdout.buffer)
 

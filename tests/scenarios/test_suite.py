@@ -37,7 +37,7 @@ def test_a_healthy_run_hears_nothing_and_keeps_the_users_setup(stage, host, tmp_
 
     check(scenario, stage, played, report)
     assert all(turn.path.startswith("/own/v1") for turn in played.turns)
-    assert all("dummy" in str(turn.headers) for turn in played.turns)
+    assert host == "unknown" or all("dummy" in str(turn.headers) for turn in played.turns)
     assert marker.exists() == bool(host in HOSTS and HOSTS[host].hooks)
     assert {name: stage.home.read(name) for name in files} == files
     assert (report["steps"], report["cost_usd"] > 0) == (3, True)

@@ -5,11 +5,12 @@ const MODEL_CALL =
   /^(https?:[^?]*?)(\/(?:chat\/completions|responses|messages|models\/[^/]+:(?:streamG|g)enerateContent)(?:\?.*)?)$/;
 const direct = globalThis.fetch;
 const routes = new Map();
+let hookUrl;
 
 async function ask(event, payload) {
   const body = JSON.stringify({ hook_event_name: event, ...payload });
   try {
-    const response = await direct(process.env.HANDRAIL_HOOK_URL, { method: "POST", body });
+    const response = await direct(hookUrl, { method: "POST", body });
     if (!response.ok) throw new Error(`status ${response.status}`);
     return await response.json();
   } catch (error) {
@@ -34,7 +35,9 @@ async function throughGateway(input, init) {
   return direct(request ? new Request(url, request) : url, init);
 }
 
-export const Handrail = async ({ directory }) => {
+export const Handrail = async ({ directory }, { url, unset }) => {
+  hookUrl = url;
+  for (const name of unset) delete process.env[name];
   globalThis.fetch = Object.assign(throughGateway, direct);
   await ask("start").catch(() => {});
   return {

@@ -95,7 +95,7 @@ HOST = Host(
     dialects="Messages",
     wired_by="`--settings`",
     hooks=_HOOKS,
-    blocked=r"Claude requested permissions to|.*requires? approval|Permission to use .* denied",
+    blocked=r"Claude requested permissions |This .* requires? approval|Permission to use ",
     permit="--permission-mode acceptEdits, and --allowedTools for commands",
     plan=_plan,
 )

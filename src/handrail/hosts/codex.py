@@ -134,7 +134,7 @@ HOST = Host(
     dialects="Responses",
     wired_by="`-c` overrides",
     hooks=_HOOKS,
-    blocked=r"(?s:.*)patch rejected: ",
+    blocked=r"(?s:Script failed.*Script error:\s*)?(approval request failed|patch rejected)",
     permit="--sandbox workspace-write",
     plan=_plan,
 )

@@ -16,6 +16,7 @@ _HOOKS = HookFormat(
     plain_deny=True,
 )
 _CONTENT = "OPENCODE_CONFIG_CONTENT"
+_RETRIES = "npm_config_fetch_retries"
 
 
 def _plan(run: Invocation, doors: Doors) -> Plan:
@@ -27,12 +28,13 @@ def _plan(run: Invocation, doors: Doors) -> Plan:
     given = parse_settings(run.environ.get(_CONTENT, ""), _CONTENT)
     config = run.folder("XDG_CONFIG_HOME", ".config") / "opencode"
     data = run.folder("XDG_DATA_HOME", ".local/share") / "opencode"
+    # With any plugin, opencode first waits for a package that ours does not need. Offline, npm's
+    # retries make that over a minute. The plugin unsets the variable before the agent works.
+    starting = {} if _RETRIES in map(str.lower, run.environ) else {_RETRIES: "0"}
+    plugin = [doors.plugin, {"url": doors.hook_url, "unset": list(starting)}]
     return Plan(
         args=run.args,
-        env={
-            _CONTENT: json.dumps(merged(given, {"plugin": [doors.plugin]}, join=True)),
-            "HANDRAIL_HOOK_URL": doors.hook_url,
-        },
+        env={_CONTENT: json.dumps(merged(given, {"plugin": [plugin]}, join=True)), **starting},
         headless=run.has("run"),
         exempt=under(data, "plans/**", "tool-output/**"),
         sealed=(
@@ -50,7 +52,7 @@ HOST = Host(
     dialects="by provider",
     wired_by="a plugin",
     hooks=_HOOKS,
-    blocked=r".*The user (rejected permission|has specified a rule which prevents)",
+    blocked=r"The user (rejected permission|has specified a rule which prevents)",
     permit="the `permission` setting in opencode.json",
     plan=_plan,
 )

@@ -133,7 +133,7 @@ HOST = Host(
     dialects="by provider",
     wired_by="a system settings file",
     hooks=_HOOKS,
-    blocked=r".*requires permission to use|.*permission was declined",
+    blocked=r"Qwen Code requires permission to use ",
     permit="--approval-mode auto-edit",
     plan=_plan,
 )

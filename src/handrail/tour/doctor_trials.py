@@ -57,7 +57,7 @@ TRIALS = {
         shell=_shell("Bash"),
     ),
     "codex": Trial(
-        argv=("codex", "exec", "--sandbox", "workspace-write", TASK),
+        argv=("codex", "exec", "-c", "analytics.enabled=false", "-s", "workspace-write", TASK),
         env={"CODEX_API_KEY": "dummy"},
         write=lambda path, text: _script("apply_patch", patch(path, text)),
         shell=lambda command: _script("exec_command", {"cmd": command, "login": False}),
@@ -89,6 +89,7 @@ TRIALS = {
         env={
             "OPENAI_API_KEY": "dummy",
             "MSWEA_CONFIGURED": "true",
+            "MSWEA_COST_TRACKING": "ignore_errors",
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         },
         write=lambda path, text: _bash(f"cat > {shlex.quote(path)} <<'END'\n{text}END"),
