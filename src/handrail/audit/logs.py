@@ -6,6 +6,7 @@ import lzma
 import os
 import re
 import sqlite3
+import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,6 +30,11 @@ from handrail.audit.readers import (
 from handrail.audit.recording import Recorder, Recording
 from handrail.wire.jsontext import Json, loads
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 Complain = Callable[[str], None]
 
 _READERS: tuple[type[Recorder], ...] = (
@@ -44,12 +50,17 @@ _READERS: tuple[type[Recorder], ...] = (
     codex.Codex,
     openhands.OpenHands,
 )
-_OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+_OPENERS: dict[str, Callable[..., IO[str]]] = {
+    ".gz": gzip.open,
+    ".xz": lzma.open,
+    ".bz2": bz2.open,
+    ".zst": zstd.open,
+}
 _ENDINGS = re.compile(
     r"(?:\.(?:jsonl?|ndjson|traj))+(?:\.(?:gz|xz|bz2|zst))?$|(?<=^opencode)[\w-]*\.db$", re.I
 )
 _EVENT_FILE = re.compile(r"(?:event-)?(\d+)[\w-]*\.json")
-_UNREADABLE = (OSError, EOFError, lzma.LZMAError, zlib.error)
+_UNREADABLE = (OSError, EOFError, lzma.LZMAError, zlib.error, zstd.ZstdError)
 _LONGEST_RECORD = 1 << 29
 
 
@@ -185,7 +196,7 @@ class Log:
 
 
 def _open(path: Path) -> IO[str]:
-    opener = _OPENERS.get(path.suffix.lower(), open)
+    opener: Callable[..., IO[str]] = _OPENERS.get(path.suffix.lower(), open)
     return opener(path, "rt", encoding="utf-8-sig", errors="replace")
 
 

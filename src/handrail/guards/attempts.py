@@ -8,7 +8,9 @@ from handrail.core.calls import Step
 from handrail.guards.outcomes import Outcome
 
 _WORDING = 256
+_SHORT = 1000
 _PATH = re.compile(r"/|\.[a-z]\w{0,4}$")
+_SCRIPT = re.compile(r"""\n| -[ce] ["']""")
 _WORD = re.compile(r"[\w./-]+")
 _WAITS = re.compile(r"(?<![a-z])(?:sleep|wait|poll)(?![a-z./])")
 _UNFINISHED = re.compile(
@@ -23,7 +25,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     turn: int
     step: int
     label: str
-    """The call, for a message."""
+    """The call, for a message. It is journalled, so it holds no file's text."""
     call: int
     wording: str
     """The call's two ends, to tell a rewording from another call."""
@@ -31,21 +33,31 @@ class Attempt(Struct, frozen=True, kw_only=True):
     """The words of the call that look like paths."""
     outcome: int
     error: str
+    quote: str
     refused: bool
     reads: bool
     """The call is known to change nothing."""
+    runs: bool
+    """The call is a shell command that may change something."""
     edits: bool
-    """The call succeeded, and names a file to write or carries lines of text."""
+    """The call names a file to write, or is an edit tool's, and did not fail to."""
+    types_text: bool
+    """The call is an edit tool's, or appends: made twice, it may put its text in twice."""
+    opaque: bool
+    """An unknown tool or an inline script that succeeded: only the disk can say if it edited."""
     waits: bool
     """The call passes time, or its result says that something is not finished."""
     quiet: bool
-    """The result is too short to tell one call from another."""
+    """The result is so short that different work may well give the same one."""
     at: float | None
     change: int = 0
     """Identifies what the call did to the project; 0 if nothing."""
+    on_disk: bool = False
+    """The change was seen on the disk, not inferred from the call."""
     version: int = 0
-    """Counts the real edits before the call."""
+    """Counts the real edits so far."""
     polls: int = 0
+    """For a poll, how many in a row have had its result."""
     since: float | None = None
     """When the first of `polls` equal polls finished."""
     stale: bool = False
@@ -57,41 +69,58 @@ class Attempt(Struct, frozen=True, kw_only=True):
 def attempt_of(step: Step, outcome: Outcome, turn: int, at: float | None) -> Attempt:
     """The facts that need no history."""
     action, wording = step.action, _wording(step)
-    opening = wording.partition("\n")[0]
-    carries_text = action.kind == "edit" or (action.may_write and "\n" in wording.strip())
-    subject = action.subject.strip().partition("\n")[0] or opening
+    subject = action.subject[: 2 * _WORDING].strip().partition("\n")[0]
+    # `sed -i ... && pytest` has edited, whatever the tests say.
+    done = not (outcome.refused if action.kind == "shell" else outcome.error)
+    waits = action.kind != "edit" and not outcome.refused and _waits(step, wording, outcome)
+    unknown = action.kind == "other" or bool(_SCRIPT.search(wording))
+    appends = any(write.change and write.change.append for write in action.writes)
     return Attempt(
         turn=turn,
         step=step.index,
-        label=(subject if action.kind == "shell" else f"{step.call.name} {subject}")[:80].strip(),
+        label=subject if action.kind == "shell" and subject else f"{step.call.name} {subject}",
         call=hash(action.fingerprint),
         wording=" ".join(wording.split()),
-        targets=frozenset(filter(_PATH.search, _WORD.findall(f"{subject[:_WORDING]} {opening}"))),
+        targets=_targets(subject or wording),
         outcome=outcome.key,
         error=outcome.error,
+        quote=outcome.quote,
         refused=outcome.refused,
         reads=not action.may_write,
-        edits=not outcome.error and (bool(action.writes) or carries_text),
-        waits=action.kind != "edit" and not outcome.refused and _waits(step, wording, outcome),
-        quiet=outcome.text.count("\n", 0, 2000) < 4 and len(outcome.text) < 200,
+        runs=action.kind == "shell" and action.may_write,
+        edits=done and (bool(action.writes) or action.kind == "edit"),
+        types_text=done and (appends or action.kind == "edit"),
+        opaque=unknown and action.may_write and not (outcome.error or action.writes or waits),
+        waits=waits,
+        quiet=len(outcome.text) < _SHORT,
         at=at,
     )
 
 
+def _targets(text: str) -> frozenset[str]:
+    return frozenset(word.removeprefix("./") for word in _WORD.findall(text) if _PATH.search(word))
+
+
 def _wording(step: Step) -> str:
     arguments = step.call.arguments
-    if step.action.kind == "shell":
-        text = step.action.subject
-    elif isinstance(arguments, str):
+    if isinstance(arguments, str):
         text = arguments
+    elif (
+        step.action.kind == "shell"
+        and (command := arguments.get("command", arguments.get("cmd"))) is not None
+    ):
+        text = " ".join(map(str, command)) if isinstance(command, list) else str(command)
     else:
         text = "\n".join(str(arguments[name]) for name in sorted(arguments))
     return text if len(text) <= 2 * _WORDING else text[:_WORDING] + text[-_WORDING:]
 
 
 def _waits(step: Step, wording: str, outcome: Outcome) -> bool:
-    if step.action.kind == "shell" and not wording.strip():
+    arguments = step.call.arguments
+    empty_command = step.action.kind == "shell" and not step.action.subject.strip()
+    if empty_command or (not isinstance(arguments, str) and arguments.get("command") == ""):
         return True
     if _WAITS.search(f"{step.call.name} {wording}".lower()):
         return True
-    return len(outcome.text) < 1000 and bool(_UNFINISHED.search(outcome.text.lower()))
+    text = outcome.text if len(outcome.text) < _SHORT else outcome.text[:200]
+    return bool(_UNFINISHED.search(text.lower()))

@@ -7,14 +7,27 @@ from msgspec.structs import replace
 
 from handrail.core.calls import Step
 from handrail.core.events import Finished
+from handrail.core.loops import LoopLimits
 from handrail.core.policy import Policy
 from handrail.core.rulings import SILENCE, Ruling
-from handrail.guards import patterns
+from handrail.guards import churn, repetition, retries
 from handrail.guards.attempts import Attempt, attempt_of
 from handrail.guards.escalation import escalate
 from handrail.guards.novelty import remember
 from handrail.guards.outcomes import outcome_of
+from handrail.guards.patterns import Pattern
+from handrail.guards.repetition import SLOW_POLL
 
+_RULES = (
+    churn.revert,
+    repetition.repeat,
+    retries.same_failure,
+    retries.timeouts,
+    churn.no_effect,
+    churn.same_edit,
+    churn.runaway,
+    repetition.re_read,
+)
 _CALLS_A_TURN = 10
 """Bounds the history when the calls of a turn are many."""
 
@@ -39,29 +52,43 @@ def finished(policy: Policy, history: History, event: Finished) -> tuple[History
         return history, SILENCE
     limits, turn = policy.loops, history.turn + 1
     past = [a for a in history.attempts if a.turn > turn - limits.window]
+    if event.tree != history.tree and not any(step.action.may_write for step in event.steps):
+        history = replace(history, version=history.version + 1)  # a person or a subagent edited
     batch: dict[tuple[int, int], Attempt] = {}
     for step in event.steps:
         history, attempt = _place(history, past, step, event)
         batch[attempt.call, attempt.outcome] = attempt
     ruling, looping = SILENCE, []
-    for key, attempt in batch.items():
-        if pattern := patterns.find(limits, past, attempt):
-            strike = 1 + max(a.strike for a in pattern.attempts)
-            batch[key] = replace(attempt, strike=strike)
-            ruling = escalate(
-                policy,
-                strike=strike,
-                step=attempt.step,
-                rule=pattern.rule,
-                evidence=pattern.evidence,
-                advice=pattern.advice,
-            )
-            looping = [a.step for a in pattern.attempts[1:]]
-            break
+    if found := [p for attempt in batch.values() if (p := _find(limits, past, attempt))]:
+        pattern = max(found, key=_strike)
+        now, strike = pattern.attempts[-1], _strike(pattern)
+        batch[now.call, now.outcome] = replace(now, strike=strike)
+        looping = [attempt.step for attempt in pattern.attempts[1:]]
+        ruling = escalate(
+            policy,
+            strike=strike,
+            step=now.step,
+            rule=pattern.rule,
+            evidence=pattern.evidence,
+            advice=pattern.advice,
+        )
     attempts = (*past, *batch.values())[-limits.window * _CALLS_A_TURN :]
     return History(
         attempts, turn, history.version, event.tree, history.seen, tuple(looping)
     ), ruling
+
+
+def _find(limits: LoopLimits, past: Sequence[Attempt], now: Attempt) -> Pattern | None:
+    """The loop that `now` continues, if any. `past` holds earlier turns only."""
+    for rule in (repetition.polling,) if now.polls else _RULES:
+        if pattern := rule(limits, past, now):
+            return pattern
+    return None
+
+
+def _strike(pattern: Pattern) -> int:
+    """Alarms add up within one loop only, so separate small loops never come to a halt."""
+    return 1 + max(attempt.strike for attempt in pattern.attempts)
 
 
 def _place(
@@ -71,31 +98,37 @@ def _place(
     outcome = outcome_of(step.result, shows_files=not step.action.may_write)
     now = attempt_of(step, outcome, history.turn + 1, event.at)
     earlier = [a for a in past if a.call == now.call]
-    twin = earlier[-1] if earlier and earlier[-1].outcome == now.outcome else None
-    change = _change(history, now, event)
-    real = (
-        bool(change)
-        and all(a.change != change for a in past)
-        and not (twin and twin.version == history.version)
-    )
+    twin = next((a for a in reversed(earlier) if a.outcome == now.outcome), None)
+    on_disk = history.tree not in (None, event.tree) and not (now.reads or now.refused)
+    # The disk may be unwatched, and its tree leaves out ignored files and those elsewhere.
+    inferred = hash((now.call, now.outcome)) if now.edits else 0
+    change = hash((history.tree, event.tree)) if on_disk else inferred
+    maybe = event.tree is None and now.opaque and not earlier
+    real = maybe or (bool(change) and not twin and all(a.change != change for a in past))
     version = history.version + real
     seen, novel = remember(b"" if real else history.seen, outcome.text)
-    repeated = twin is not None and twin.version == version
-    known = any(now.targets <= a.targets for a in past)
-    stale = repeated or (not (novel or change or earlier) and known)
-    polls, since = 0, now.at
-    if now.waits or (twin and any(a.waits for a in past if a.turn >= twin.turn)):
-        polls = 1
-        if twin and repeated:
-            polls, since = twin.polls + 1, twin.since
-    now = replace(now, change=change, version=version, stale=stale, polls=polls, since=since)
-    return replace(history, version=version, seen=seen), now
+    if earlier:
+        stale = twin is not None and twin.version == version
+    else:
+        only_looks = now.reads or not (now.quiet or now.edits)
+        stale = only_looks and not novel and any(now.targets <= a.targets for a in past)
+    now = replace(now, change=change, on_disk=on_disk, version=version, stale=stale)
+    return replace(history, version=version, seen=seen), _as_poll(past, now, twin)
 
 
-def _change(history: History, now: Attempt, event: Finished) -> int:
-    """What a call did to the project: by the disk where it is watched, else by the call."""
-    if now.reads or now.refused:
-        return 0
-    if event.tree is None or history.tree is None:
-        return hash((now.call, now.outcome)) if now.edits else 0
-    return hash((history.tree, event.tree)) if event.tree != history.tree else 0
+def _as_poll(past: Sequence[Attempt], now: Attempt, twin: Attempt | None) -> Attempt:
+    """Count the polls that gave this result with nothing new between them."""
+    if now.waits:
+        twin = next((a for a in reversed(past) if a.waits and a.outcome == now.outcome), None)
+    if twin is None:
+        return replace(now, polls=1) if now.waits else now
+    between = [a for a in past if a.turn > twin.turn]
+    slow = now.at is not None and twin.at is not None and now.at - twin.at >= SLOW_POLL
+    # A command that changes the disk each time may be working through a queue.
+    patient = not (now.error or now.edits) and ((slow and not between) or now.on_disk)
+    if not (now.waits or patient or (not now.edits and any(a.waits for a in between))):
+        return now
+    if twin.version == now.version and all(a.stale for a in between):
+        since = twin.at if twin.since is None else twin.since
+        return replace(now, polls=max(twin.polls, 1) + 1, since=since, stale=True)
+    return replace(now, polls=1)

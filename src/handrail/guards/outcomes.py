@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from handrail.core.calls import Result
 
-_END = 2048
-"""Of a long result, this much at each end is read closely."""
+_LONG = 1 << 16
+"""A longer result is compared by its words and its complaints, which is much quicker."""
 _OPENING = 400
 _EDGE_LINES = 6
 
@@ -18,22 +18,22 @@ _WRAPPER = re.compile(r"(?:\s*<[\w -]{1,40}>)?\s*\Z")
 # Every branch opens with a digit, which lets the scan skip ordinary text quickly.
 _CLOCKS = re.compile(
     r"""[0-9](?:
-        [0-9]{3}-[0-9]{2}-[0-9]{2}
-      | [0-9]?:[0-9]{2}(?::[0-9]{2})?(?:[.,][0-9]+)?\b
-      | [0-9]{0,9}+(?:\.[0-9]{1,20}+)?+\ ?(?:[nuµm]?s|secs?|(?:milli)?seconds?|mins?|minutes?|m(?=\ ?[0-9]))\b
-      | [0-9]?m[0-9.]{1,9}s\b
-      | x[0-9a-f]{6,}
-      | (?<![0-9.]1)(?<=1)[0-9]{9}(?:[0-9]{3})?(?:\.[0-9]+)?\b
-      | [0-9a-f]{0,7}+-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}
+        [0-9]{3}-[0-9]{2}-[0-9]{2}                            # a date
+      | [0-9]?:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?               # a time of day
+      | (?<![\w:.][0-9])[0-9]?:[0-9]{2}(?:\.[0-9]+)?(?![\w:]) # minutes and seconds
+      | (?<![0-9]{2})[0-9]*+(?:\.[0-9]++)?+\ ?                # a duration
+        (?:[nuµm]?s\b|(?:sec|(?:milli)?second|min|minute|hour)s?\b|[hm]\ ?(?=[0-9]))
+      | x[0-9a-f]{6,}                                         # an address in memory
+      | (?<![0-9.]1)(?<=1)[0-9]{9}(?:[0-9]{3})?(?:\.[0-9]+)?\b # seconds since 1970
+      | (?<=\.[1-9][0-9]{2})[0-9]{4,}                         # the noise in a long fraction
     )""",
     re.VERBOSE,
 )
 _NAMED = re.compile(
     r"(?:pid|pgid|process(?: id)?|(?:chunk|request|trace)[ _-]?id|time|duration|elapsed|seed)"
-    r"""(?:_[a-z]{1,9})?[\\"':=# ]{1,6}[0-9a-f]{0,12}[0-9][0-9a-f.e-]*"""
-    r"""|chunk[ _]id[\\"': ]{1,6}\w+|/tmp/(?:tmp\w+|pytest-of-\w+/pytest-\d+)"""
+    r"""(?:_[a-z]{1,9})?[\\"':=# ]{1,6}(?:[0-9a-f]{0,12}[0-9][0-9a-f.:-]*+|[a-f]{6}\b)"""
+    r"|/tmp/(?:tmp[\w.]+|pytest-of-\w+/pytest-\d+)|: +\d+ (?=killed|segm|abort|termin)|===+"
 )
-_NAMES = ("pid", "pgid", "process", "_id", " id", "time", "duration", "elapsed", "seed", "/tmp/")
 _DIGITS = dict.fromkeys(range(ord("0"), ord("9") + 1))
 
 _STATUS = re.compile(r"(?:exit(?:ed)?|return)(?: with)?[ _]?(?:code|status)\W{1,4}?(-?\d+)")
@@ -43,8 +43,10 @@ _COMPLAINT = re.compile(
 )
 _NO_COMPLAINT = re.compile(r"\b(?:0|no|without) (?:errors?|fail\w*)|(?:errors?|fail\w*)\W{1,3}0\b")
 _QUOTED = re.compile(
-    r"""\s*(?:\d+\s*[:\t|→-]|\S+:\d+[:-]\s{2}|[#+]|(?:raise|except|class|from|import|def) )"""
+    r"\d+\s*[:\t|→-]|\S+:\d+[:-]\s\s|[#+]|(?:raise|except|class|from|import|def) |warn"
 )
+"""A numbered line of a file, source code or a warning: none says that the call failed."""
+_NAMES_ERROR = re.compile(r"(?i)(?:error|exception): \S")
 _POSITION = re.compile(r"(?<=line )\d+|(?<=:)\d+(?=[:)])")
 
 
@@ -57,6 +59,8 @@ class Outcome(Struct, frozen=True):
     """Equal for results that differ only in times, durations and process ids."""
     error: str = ""
     """The lines that say what went wrong. Empty for a success."""
+    quote: str = ""
+    """The most telling of those lines, as it was written."""
     refused: bool = False
 
 
@@ -66,18 +70,15 @@ def outcome_of(result: Result, *, shows_files: bool) -> Outcome:
     if "(Handrail, step " in text and (ours := _OURS.search(text)):
         if ours[1] not in _ADVICE and ours.start() < _OPENING:
             refusal = f"{ours[1]}: {ours[2]}"
-            return Outcome(refusal, hash(refusal), refusal, refused=True)
+            return Outcome(refusal, hash(refusal), refusal, ours[1], refused=True)
         text = _before(text, ours.start())
     text = text.strip()
-    middle = ""
-    steady = text
-    if len(text) > 2 * _END:
-        middle = text[_END:-_END].translate(_DIGITS)
-        steady = f"{text[:_END]}\n{text[-_END:]}"
-    steady = _steady(steady)
     unsure = result.failed is None and not (shows_files and len(text) > _OPENING)
-    error = _error(steady, bool(result.failed)) if result.failed or unsure else ""
-    return Outcome(text, hash((steady, middle)), error)
+    said = _complaints(text, bool(result.failed), shows_files) if result.failed or unsure else []
+    error = _POSITION.sub("#", _steady("\n".join(said))) if said else ""
+    key = hash(_steady(text) if len(text) < _LONG else (text.translate(_DIGITS), error))
+    quote = next(filter(_NAMES_ERROR.search, said), said[0]) if said else ""
+    return Outcome(text, key, error, quote)
 
 
 def _before(text: str, start: int) -> str:
@@ -90,27 +91,30 @@ def _before(text: str, start: int) -> str:
 
 def _steady(text: str) -> str:
     text = text.lower()
-    if any(name in text for name in _NAMES):
-        text = _NAMED.sub("#", text)
-    return _CLOCKS.sub("#", text)
+    return _NAMED.sub("#", _CLOCKS.sub("#", text))
 
 
-def _error(text: str, failed: bool) -> str:
-    """Programs complain at the start or at the end of their output."""
-    if "\\n" in text and text.endswith("}"):
-        text = text.replace("\\n", "\n")
-    status = _STATUS.search(text[:_OPENING]) or _STATUS.search(text[-_OPENING // 4 :])
+def _complaints(text: str, failed: bool, searches: bool) -> list[str]:
+    """The lines that say what went wrong. Programs put them at the start or at the end."""
+    head = tail = text
+    if len(text) > _OPENING:
+        # Cut between words: half of a credential would not be known for one.
+        head, tail = text[:_OPENING].rpartition(" ")[0], text[-_OPENING:].partition(" ")[2]
+    status = _STATUS.search(f"{head[:200]} {tail[-100:]}".lower())
     if status and not failed and int(status[1]) == 0:
-        return ""
-    head = text[:_OPENING].splitlines()[:_EDGE_LINES]
-    tail = text[-_OPENING:].splitlines()[-_EDGE_LINES:]
-    said = [line.strip() for line in dict.fromkeys(head + tail) if _complains(line)]
-    if not said and (failed or status):
-        said = [" ".join(" ".join(tail).split()) or "no output"]
-    return _POSITION.sub("#", "\n".join(said))
+        return []
+    if text.endswith("}"):
+        head, tail = head.replace("\\n", "\n"), tail.replace("\\n", "\n")
+    ending = tail.splitlines()[-_EDGE_LINES:]
+    lines = dict.fromkeys(map(str.strip, head.splitlines()[:_EDGE_LINES] + ending))
+    said = [line for line in lines if _complains(line.lower())]
+    # A search that finds nothing also exits with 1.
+    if not said and (failed or status) and not searches:
+        return [" ".join(ending).strip() or text[-_OPENING:] or "no output"]
+    return said
 
 
 def _complains(line: str) -> bool:
-    if _QUOTED.match(line) or not _COMPLAINT.search(line):
+    if not _COMPLAINT.search(line) or _QUOTED.match(line):
         return False
     return bool(_COMPLAINT.search(_NO_COMPLAINT.sub("", line)))

@@ -1,6 +1,7 @@
 """The loop with no tool calls: the same prompt, reworded, gets the same reply."""
 
 import re
+from string import digits
 
 from msgspec import Struct
 from rapidfuzz.distance import Indel
@@ -85,7 +86,14 @@ def _advanced(before: _Sketch, now: _Sketch, *, grew: bool) -> bool:
     So is any new figure in a conversation that grows: "now chapter 4".
     """
     figures = _NUMBER if grew else _TALLY
-    return before.ends != now.ends and figures.findall(before.ends) != figures.findall(now.ends)
+    if before.ends == now.ends:
+        return False
+    if not (before.probes and now.probes):
+        return figures.findall(before.ends) != figures.findall(now.ends)
+    # A rewording moves the places where the ends were cut, so figures are paired from outside in.
+    heads = [figures.findall(s.ends[:_END].rstrip(digits)) for s in (before, now)]
+    tails = [figures.findall(s.ends[_END:].lstrip(digits))[::-1] for s in (before, now)]
+    return any(a != b for pair in (heads, tails) for a, b in zip(*pair, strict=False))
 
 
 def _ends(text: str) -> str:

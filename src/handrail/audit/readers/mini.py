@@ -45,7 +45,7 @@ class Mini(Recorder):
 
     def _reply(self, message: Message, response: object) -> bool:
         """Whether the reply holds one fenced command, which the next message answers."""
-        commands = () if message.calls else _FENCE.findall(message.text)
+        commands = [] if message.calls else _FENCE.findall(message.text)
         fenced = len(commands) == 1
         if fenced:
             call = Call("", "bash", {"command": commands[0].strip()})
