@@ -78,9 +78,12 @@ class Recorder:
 
 
 @contextlib.contextmanager
-def recording(project, run_id="0102-120000-abc123", **started):
+def recording(project, run_id="0102-120000-abc123", url=None, **started):
     policy = Policy(root=str(project.root), judged=True)
-    with open_store(project.home) as store, Workspace(policy, project.home, run_id) as workspace:
+    with (
+        open_store(project.home, url) as store,
+        Workspace(policy, project.home, run_id) as workspace,
+    ):
         yield Recorder(project, store, workspace, run_id, started)
 
 

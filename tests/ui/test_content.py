@@ -142,6 +142,16 @@ def test_missing_checkpoints_are_explained(project, html):
     assert "on another machine, ci-7" in run_page(found, journal, project.home)
 
 
+def test_a_refused_call_does_not_repeat_its_refusal(project, html):
+    refusal = "This call was not run: it would change a test, which a person must do."
+    with recording(project) as run:
+        run.intervene("judge", "PROTECTED", "refuse", refusal)
+        run.step("tests/a.py", "Edit", refusal)
+        run.step("src/b.py", "Edit", "No such file")
+        run.end()
+    assert re.search("tests/a.py not run .* src/b.py No such file", section(html(), "timeline"))
+
+
 def test_an_endless_timeline_keeps_its_marks_and_its_end(project, html, monkeypatch):
     monkeypatch.setattr(timeline, "MOST_ROWS", 10)
     with recording(project) as run:

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import os
 import signal
 from urllib.parse import urlsplit
 
@@ -13,7 +14,8 @@ from handrail.audit.findings import Finding, Loop
 from handrail.core.errors import UsageError
 from handrail.ui.audit import audit_results, read_findings
 from handrail.ui.terminal import as_json
-from tests.support.project import FIXED
+from tests.support import postgres
+from tests.support.project import FIXED, IN_CI, Project
 from tests.ui.recorded import recording
 
 PATIENCE = {"timeout": 60_000}
@@ -102,6 +104,25 @@ def test_a_run_is_followed_live_to_its_verdict(project, tab):
         tab.goto(address)
         process.kill()
         expect(tab.get_by_role("status")).to_contain_text("Lost contact", **PATIENCE)
+
+
+def test_a_shared_store_shows_runs_from_other_machines(project, tmp_path, environment, monkeypatch):
+    if not postgres.binaries():
+        (pytest.fail if IN_CI else pytest.skip)("Debian's postgresql is not installed")
+    remote = Project.with_bug(tmp_path / "ci", environment | {"HANDRAIL_HOME": str(tmp_path / "h")})
+    system = os.uname()
+    monkeypatch.setattr(os, "uname", lambda: os.uname_result((system[0], "ci-7", *system[2:])))
+    with postgres.Cluster() as cluster:
+        url = cluster.new_database()
+        with recording(remote, url=url) as run:
+            run.edit({"src/calc.py": FIXED})
+            run.end()
+        with serving(project, "--store", url) as (address, _):
+            home = urlsplit(address).path
+            assert "ci-7" in get(address, home)[1]
+            assert "on another machine, ci-7" in get(address, f"{home}?run={run.id}")[1]
+            cluster.stop()
+            assert get(address, home)[0] == 503
 
 
 def test_an_audit_never_counts_an_unknown_cost_as_zero():

@@ -33,8 +33,8 @@ _NAME = (
 _PASSWORD = r"(?i)password|passwd|passphrase|[_.-](?:pass|pwd)$|secret"
 _STRONG = r"(?i)(?:api|access|private|signing|encryption|master|license|account|auth)[_-]?key|token"
 _NOT_A_SECRET = (
-    r"(?i)\$[{(]|\$[a-z_]+$|[{<%]|\[redacted|\*+$|\.\.\.|[~.]{0,2}/[a-z._-]+(?:/[a-z._-]*)*$"
-    r"|(?:true|false|none|null|nil|undefined|yes|no|on|off|str|string|bytes|int|bool|any|await|new"
+    r"(?i)\$[{(]|\$[a-z_]+$|[{<%),]|\[redacted|\*+$|\.\.\.|[~.]{0,2}/[a-z._-]+(?:/[a-z._-]*)*$"
+    r"|(?:true|false|none|null|nil|undefined|yes|no|on|off|str|secretstr|string|bytes|int|bool|any|await|new"
     r"|required|optional|read|write|include|inherit|\d{1,3})$"
 )
 
@@ -76,7 +76,7 @@ def _assignment(found: re.Match[str]) -> str:
     """Tell `PASSWORD=hunter2` from `password = read()`, `key=len` and `unexpected token: else`."""
     before = found.string[max(found.start() - 40, 0) : found.start()]
     name = re.split(r"[^\w-]", before)[-1] + found["name"]
-    value, after = found["secret"], found.string[found.end() : found.end() + 1]
+    value = found["secret"]
     is_variable = name.isupper() and found["sign"] == "="
     if re.search(_PASSWORD, name):
         secret = True
@@ -84,11 +84,26 @@ def _assignment(found: re.Match[str]) -> str:
         secret = is_variable or _looks_random(value) or (len(value) >= 12 and " " not in value)
     else:
         secret = name.isupper() and "_KEY" in name and len(value) >= 12 and _looks_random(value)
-    if not found["quote"] and not is_variable:
-        is_reference = re.fullmatch(r"(?i)[a-z_]*(?:[._]|pass|pw|secret|token|key)[a-z_.]*", value)
-        is_argument = after in (",", ")") and value.isalpha()
-        secret = secret and not (is_reference or is_argument or after in ("(", "[", "<"))
-    return _literal(found) if secret else found[0] if not found["quote"] else _inside(found)
+    if found["quote"]:
+        return _literal(found) if secret else _inside(found)
+    is_code = not is_variable and (":param " in before or _is_code(name, found))
+    return _literal(found) if secret and not is_code else found[0]
+
+
+def _is_code(name: str, found: re.Match[str]) -> bool:
+    """Whether an unquoted value is a call, a variable or part of a longer name."""
+    value, after = found["secret"], found.string[found.end() : found.end() + 1]
+    if after in ("(", "[", "<"):
+        return True
+    if not re.fullmatch(r"[A-Za-z_.:-]+", value):
+        return False
+    return (
+        after in (",", ")")
+        or "." in value.strip(".")
+        or value.lower() == name.lower()
+        or found["sign"] == ":"
+        or (found["sign"] == " = " and "_" in value)
+    )
 
 
 def _inside(found: re.Match[str]) -> str:
@@ -146,6 +161,11 @@ _RULES: tuple[_Rule, ...] = (
         ("--",),
         r"(?i)(?<![\w-])--(?:[a-z-]{0,30}(?:api-?_?key|(?:access|secret|private)-key|token|secret"
         rf"|password|passwd|passphrase))(?<!no-password)(?:=|[ \t]{{1,9}}){_ARGUMENT}",
+        _literal,
+    ),
+    (
+        ("password=", "secret="),
+        r"""(?:PASSWORD|SECRET)=(?P<secret>[^\s"'`;&|\\=][^\s"'`;&|\\]*+)""",
         _literal,
     ),
     (

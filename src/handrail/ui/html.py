@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+import re
 from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
@@ -86,6 +87,7 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         prose=_prose,
         money=money,
+        short_command=lambda command: re.sub(r"^/\S*/", "", command),
         folder=lambda path: PurePosixPath(path).name,
         counted=words.count,
         duration=words.duration,

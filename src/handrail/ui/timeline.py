@@ -76,8 +76,13 @@ def build_timeline(journal: Sequence[r.Record]) -> Timeline:
 def _rows(journal: Sequence[r.Record]) -> Iterator[Row]:
     delivered = {record.number for record in journal if isinstance(record, r.Delivered)}
     made = ((record.at, row) for record in journal if (row := _row(record, delivered)))
+    refusal = ""
     for number, (at, row) in enumerate(made):
         row.number, row.seconds = number, at - journal[0].at
+        if row.label == _EFFECTS["refuse"]:
+            refusal = row.detail
+        elif row.bad and len(row.detail) > 60 and row.detail[-60:] in refusal:
+            row.detail = "not run"  # Its error only repeats the refusal in the row above.
         yield row
 
 
