@@ -162,7 +162,25 @@ def test_a_full_disk_breaks_no_append_and_shows_in_the_report(tmp_path):
     with other_process(code, tmp_path), open_store(tmp_path) as store:
         report = store.report("r")
     assert (report.model_calls, report.verdict) == (100, "verified")
-    assert "could not be stored" in report.notices["JOURNAL_FAILED"]
+    assert "Storing the journal failed" in report.notices["JOURNAL_FAILED"]
+
+
+def test_while_the_disk_stays_full_a_run_is_read_from_its_spool(tmp_path):
+    code = """
+        import resource
+        with open_store(pathlib.Path(sys.argv[1])) as store:
+            store.start_run("r", started())
+            resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+            store.append("r", model_call())
+            store.append("r", ended())
+            with open_store(pathlib.Path(sys.argv[1])) as reader:
+                run, report = reader.find_run(None), reader.report("r")
+                assert reader.database.query("SELECT records FROM handrail_runs") == [(1,)]
+        print("ready")
+        print(run.verdict, run.killed, report.verdict, report.cost_usd)
+    """
+    with other_process(code, tmp_path) as process:
+        assert process.stdout.readline() == "verified False verified 0.25\n"
 
 
 def test_a_run_that_ends_during_an_outage_is_stored_later(tmp_path, cluster):

@@ -8,7 +8,7 @@ from handrail.core.records import RunStarted
 from handrail.store import codec, runs
 from handrail.store.database import Database, key
 from handrail.store.runs import Run
-from handrail.store.spool import Numbered
+from handrail.store.spool import Numbered, following
 
 _BATCH = 300
 
@@ -66,23 +66,20 @@ class Journals:
         query = self._database.query
         stored = query("SELECT records, summary FROM handrail_runs WHERE id = ?", (run_id,))
         count: int = stored[0][0] if stored else 0
-        fresh: list[str] = []
-        for number, line in lines:
-            if number == count + len(fresh):
-                fresh.append(line.decode(errors="replace"))
+        fresh = [line.decode(errors="replace") for line in following(lines, count)]
         records = codec.decode_records(fresh)
         if stored and fresh:
             run = codec.decode(stored[0][1], self._summaries)
+            for record in records:
+                runs.advance(run, record)
         elif records and isinstance(records[0], RunStarted):
-            run = runs.begin(run_id, records[0])
+            run = runs.summarise(run_id, records)
             query(
                 "INSERT INTO handrail_runs VALUES (?, ?, ?, ?, CLOCK, 0, 0, 0, '')",
                 (run_id, key(run.project), run.job, run.started_at),
             )
         else:
             return count
-        for record in records:
-            runs.advance(run, record)
         # One statement, because each one gives up the interpreter's lock and must win it back.
         query(
             f"INSERT INTO handrail_journal VALUES {', '.join(['(?, ?, ?)'] * len(fresh))}",

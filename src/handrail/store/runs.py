@@ -1,6 +1,7 @@
 """A run at a glance, kept up to date as records arrive, so that a listing reads no journal."""
 
 import os
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -51,9 +52,10 @@ class Run(Struct, kw_only=True):
     """Steps and model calls together, when the warning was given."""
 
 
-def begin(run_id: str, start: r.RunStarted) -> Run:
-    """A run with nothing done yet."""
-    return Run(
+def summarise(run_id: str, journal: Sequence[r.Record]) -> Run:
+    """A run of this machine, from its first records."""
+    start = next(record for record in journal if isinstance(record, r.RunStarted))
+    run = Run(
         id=run_id,
         job=start.job,
         project=start.project,
@@ -66,6 +68,9 @@ def begin(run_id: str, start: r.RunStarted) -> Run:
         budget_name=start.budget_name,
         budget_period=start.budget_period,
     )
+    for record in journal:
+        advance(run, record)
+    return run
 
 
 def advance(run: Run, record: r.Record) -> None:

@@ -94,6 +94,15 @@ def others(folder: Path) -> Iterator[tuple[Path, bool]]:
             yield path, alive
 
 
+def following(lines: Numbered, count: int) -> list[bytes]:
+    """The records that come after the first `count`, as far as there is no gap."""
+    fresh: list[bytes] = []
+    for number, line in lines:
+        if number == count + len(fresh):
+            fresh.append(line)
+    return fresh
+
+
 def read(path: Path) -> Numbered:
     """The whole lines of a spool. A full disk or a kill may have cut one short."""
     try:

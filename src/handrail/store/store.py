@@ -54,6 +54,7 @@ class Store:
         self._spools: dict[str, Spool] = {}
         self._waiting: dict[str, list[Record]] = {}
         self._failed: set[str] = set()
+        self._unstored: set[str] = set()
         self._closing = threading.Event()
         self._copier: threading.Thread | None = None
 
@@ -88,7 +89,9 @@ class Store:
     ) -> tuple[list[Record], int]:
         """The records that came after a cursor, and the cursor to ask with next."""
         self.catch_up()
-        lines = self._journals.lines(run_id, cursor, limit)
+        lines: list[str | bytes] = [*self._journals.lines(run_id, cursor, limit)]
+        if limit is None and run_id in self._unstored:
+            lines += spool.following(spool.read(self._folder / run_id), cursor + len(lines))
         return codec.decode_records(lines), cursor + len(lines)
 
     def runs(
@@ -107,7 +110,7 @@ class Store:
             where.append("project = ?")
             values.append(key(str(project)))
         most = limit if live is None else None
-        found = self._journals.select(" AND ".join(where), values, self.catch_up(), most)
+        found = self._select(" AND ".join(where), values, most)
         return [run for run in found if live in (None, run.live)][:limit]
 
     def find_run(
@@ -119,11 +122,10 @@ class Store:
                 return run
             place = f" in {project}" if project else ""
             raise UsageError(f"No run has been recorded{place}. Start one with `handrail run`.")
-        alive, part = self.catch_up(), key(name.strip())
-        found = self._journals.select("id = ?", (part,), alive) or self._journals.select(
+        part = key(name.strip())
+        found = self._select("id = ?", (part,)) or self._select(
             "substr(id, 1, ?) = ? OR substr(id, length(id) + 1 - ?) = ?",
             (len(part), part) * 2,
-            alive,
             limit=4,
         )
         if not found:
@@ -145,8 +147,10 @@ class Store:
         for path, is_alive in spool.others(self._folder):
             if path.name not in alive:
                 alive.update([path.name] if is_alive else [])
-                with contextlib.suppress(StoreError):  # On a full disk, reading must still work.
+                try:
                     self._adopt(path, is_alive)
+                except StoreError:  # On a full disk, reading must still work.
+                    self._unstored.add(path.name)
         return alive
 
     def close(self) -> None:
@@ -163,8 +167,18 @@ class Store:
             own.close(remove=stored)
         self._for_requests.close()
 
+    def _select(self, where: str, values: Sequence[object], limit: int | None = None) -> list[Run]:
+        alive = self.catch_up()
+        found = self._journals.select(where, values, alive, limit)
+        for index, run in enumerate(found):
+            if run.id in self._unstored:
+                whole = runs.summarise(run.id, self.records(run.id))
+                found[index] = runs.with_liveness(whole, run.id in alive)
+        return found
+
     def _adopt(self, path: Path, is_alive: bool) -> None:
         self._journals.copy(path.name, spool.read(path))
+        self._unstored.discard(path.name)
         if not is_alive:
             self._journals.closed(path.name)
             path.unlink(missing_ok=True)
@@ -180,7 +194,7 @@ class Store:
         except StoreError as error:
             if run_id not in self._failed:
                 self._failed.add(run_id)
-                message = f"The journal could not be stored, and may be incomplete later. {error}"
+                message = f"Storing the journal failed, so records wait until it works. {error}"
                 self.append(run_id, Noticed(at=time.time(), code="JOURNAL_FAILED", message=message))
                 self.on_failure(message)
             return False
