@@ -21,10 +21,18 @@ def test_a_real_runs_page_gives_a_command_that_restores_it(project, tmp_path):
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     page = unescape(file.read_text())
     assert "+    return a + b" in page
-    start, *_, end = re.findall(r"<code>handrail (undo \w+)</code>", page)
-    for command, content in ((start, BUGGY), (end, FIXED)):
+    whole, start, *_, end = re.findall(r"<code>handrail (undo [\w -]+)</code>", page)
+    for command, content in ((whole, BUGGY), (end, FIXED), (start, BUGGY)):
         assert project.handrail(*command.split(), "--yes").returncode == 0
         assert project.read("src/calc.py") == content
+
+
+def test_a_verify_runs_page_compares_with_the_base(project, html):
+    project.write({"src/calc.py": FIXED})
+    assert project.handrail("verify", "--base", "HEAD", "--check", CHECK).returncode == 0
+    page = html()
+    assert ">1 file<" in page
+    assert "handrail undo" not in page
 
 
 def test_the_default_is_this_projects_latest_run(project, tmp_path, environment):

@@ -136,6 +136,9 @@ def _tests(evidence: Evidence) -> Iterator[Point]:
         yield Point(tone, f"{count(evidence.passed, 'test')} passed", "each counted by name")
     elif evidence.final and not evidence.roll_call:
         yield Point("warn", "Exit status only", "the runner named no tests")
+    if evidence.new_tests_passed:
+        title = f"{count(evidence.new_tests_passed, 'new test')} passed"
+        yield Point("neutral", title, "not counted as evidence")
     if evidence.canary == "lied":
         yield Point("bad", "Canary passed", "a test that must fail did not, so the runner lies")
     elif evidence.canary == "failed_as_it_must":

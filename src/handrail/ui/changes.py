@@ -108,9 +108,9 @@ def _read(
     history: History, report: Report, saved: Sequence[Checkpointed], first: str | None
 ) -> Changes:
     known = {checkpoint.id: checkpoint for checkpoint in history.checkpoints()}
+    if not saved or saved[0].id not in known:
+        raise HandrailError("the run's start is not among them")
     saved = list({record.id: record for record in saved if record.id in known}.values())
-    if not saved:
-        return Changes(paths=report.changes, whole=Diff(), checkpoints=())
     chain = [known[record.id] for record in saved]
     evidence = report.evidence
     urgent = {*evidence.tampered, *evidence.out_of_scope, *(hint.path for hint in evidence.hints)}
