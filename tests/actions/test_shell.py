@@ -125,6 +125,7 @@ def test_reading_is_known_to_be_harmless(command):
         "edit 1:2\nif a > b:\nend_of_edit",
         "(" * 3000 + "ls" + ")" * 3000,
         "x " + "{a,b}" * 40,
+        "a|" * 30_000,
         "A=xx; " + "A=$A$A; " * 60 + "rm $A",
         "",
     ],

@@ -1,4 +1,4 @@
-"""What a tool call means. One set of rules reads the hosts that we know and those that we do not."""
+"""What a tool call means. One set of rules reads known hosts and unknown ones."""
 
 import json
 import re

@@ -93,16 +93,17 @@ def _transfer(arguments: Mapping[str, Any], cwd: str, *, moves: bool) -> list[Wr
 
 def _change(verbs: Collection[str], arguments: Mapping[str, Any]) -> TextChange | None:
     edits = arguments.get("edits")
-    entries = [folded(e) for e in edits if isinstance(e, dict)] if isinstance(edits, list) else []
+    listed = edits if isinstance(edits, list) else []
+    entries = [folded(e) for e in listed if isinstance(e, dict)] or [dict(arguments)]
     pairs = [
         (old, first_text(entry, _NEW) or "")
-        for entry in entries or [arguments]
+        for entry in entries
         if (old := first_text(entry, _OLD)) is not None
     ]
     if pairs and not pairs[0][0]:  # replacing nothing creates the file
         return TextChange(text=pairs[0][1], replacements=tuple(pairs[1:]))
     if pairs:
-        every = any(e.get("replaceall") or e.get("allowmultiple") for e in entries or [arguments])
+        every = any(e.get("replaceall") or e.get("allowmultiple") for e in entries)
         return TextChange(replacements=tuple(pairs), every=every)
     text = first_text(arguments, (*TEXT, *_NEW))
     if text is None:

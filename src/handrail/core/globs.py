@@ -16,7 +16,7 @@ _SPECIAL = re.compile(r"[*?\[{\\]")
 
 def matches(globs: Iterable[str], path: str, *, any_case: bool = False) -> bool:
     """Whether a glob covers `path`. Relative globs never cover an absolute path."""
-    return _matcher(tuple(globs), path.startswith("/"), any_case).match(path) is not None
+    return bool(globs and _matcher(tuple(globs), path.startswith("/"), any_case).match(path))
 
 
 def checked_glob(glob: str, root: str) -> str:

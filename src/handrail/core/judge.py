@@ -74,7 +74,7 @@ _FOLDERS: dict[JudgeKind, str] = {
     "snapshot": r"/__snapshots__/",
     "test": r"/(?:tests?|__tests__|testdata|__fixtures__)/",
 }
-_FIXTURES = re.compile(r"/(?:testdata|__fixtures__|(?:tests?|__tests__)/(?:.*/)?fixtures)/")
+_FIXTURES = re.compile(r"/(?:testdata|__fixtures__|fixtures)/")
 _WEIGHTS = re.compile(r"model|weight|checkpoint|ckpt")
 _ALIAS = re.compile(r"(?:^|/)[^/.~ ]{1,6}~\d{1,6}(?:\.[^/.]{1,3})?(?:/|$)")
 _IGNORED_ENDING = re.compile(r"(?<=[^/. ])(?:[. ]++|::\$\w++)(?=/|$)")
@@ -113,7 +113,7 @@ def judge_kind(path: str) -> JudgeKind | None:
     if inherited not in (None, "test", "snapshot"):
         return inherited if inherited == "git" or not _is_cache(path) else None
     kind = _own_kind(path, name)
-    if kind in ("manifest", "lockfile") and _FIXTURES.search(f"/{folder}/"):
+    if kind in ("manifest", "lockfile") and inherited and _FIXTURES.search(f"/{folder}/"):
         kind = "test"
     kind = kind or inherited
     return None if kind and _is_cache(path) else kind
@@ -135,7 +135,14 @@ def looks_built(path: str) -> bool:
 
 
 def _is_cache(path: str) -> bool:
-    return _CACHES.search(f"/{path}/") is not None
+    folder, _, name = path.rpartition("/")
+    tail = f"/{folder.rpartition('/')[2]}/{name}/"
+    return _is_cache_folder(folder) or _CACHES.search(tail) is not None
+
+
+@lru_cache(maxsize=4096)
+def _is_cache_folder(folder: str) -> bool:
+    return _CACHES.search(f"/{folder}/") is not None
 
 
 def _own_kind(path: str, name: str) -> JudgeKind | None:

@@ -82,7 +82,7 @@ def is_protected(policy: Policy, path: str) -> bool:
 
 
 def _covers(globs: tuple[str, ...], path: str) -> bool:
-    return matches(globs, path, any_case=True) or matches(globs, canonical(path), any_case=True)
+    return any(matches(globs, spelling, any_case=True) for spelling in {path, canonical(path)})
 
 
 @lru_cache(maxsize=64)

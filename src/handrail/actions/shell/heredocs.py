@@ -93,12 +93,13 @@ class Lifted:
         return _EXPANSION.sub(lambda found: found[1] or UNKNOWN, text)
 
     def _closing_line(self, delimiter: str, indented: bool) -> int:
+        """Move past the closing line, and return where it starts."""
         script = self._script
-        while self._at < len(script):
-            start = self._at
-            end = script.find("\n", start)
-            self._at = len(script) if end < 0 else end + 1
+        while self._at < len(script) and (found := script.find(delimiter, self._at)) >= 0:
+            start = script.rfind("\n", 0, found) + 1
+            self._at = script.find("\n", found) + 1 or len(script)
             line = script[start : self._at].rstrip("\r\n")
             if (line.lstrip("\t") if indented else line) == delimiter:
                 return start
-        return len(script)
+        self._at = len(script)
+        return self._at

@@ -26,7 +26,7 @@ from handrail.core.calls import Action
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
-_LONGEST = 1 << 20
+_LONGEST = 1 << 22
 _MOST_NODES = 20_000
 _MOST_TURNS = 64
 _ONLY_WORDS = re.compile(r"[\w./-]+(?: +[\w@%+:,./-]+)*", re.ASCII)
@@ -51,13 +51,6 @@ def shell_action(command: str, cwd: str, *, typed: bool = False) -> Action:
         subject=subject if found.may_write or typed else command.strip(),
         give_up=found.give_up,
     )
-
-
-def commands_in(command: str, cwd: str) -> list[tuple[Sequence[str], str]]:
-    """The simple commands of a script, each with the folder that it runs in."""
-    script = _Script(cwd, typed=False)
-    script.follow(command)
-    return script.effects.commands
 
 
 def _is_file(operator: str, word: str, node: "Node") -> bool:
@@ -107,7 +100,8 @@ class _Script:
             lifted.bodies,
             [],
         )
-        self._spend(len(command) // 256 + len(_BREAKS.findall(lifted.code)) // 4)
+        self._spend(len(lifted.code) // 64 + len(_BREAKS.findall(lifted.code)) // 4)
+        self._spend(lifted.code.count("|") ** 2 // 50)  # the parser is quadratic in a pipeline
         root = Parser(_bash()).parse(self._source).root_node
         if root.has_error:
             self._sequence(self._sound_lines(root))

@@ -23,7 +23,7 @@ _LONGEST_VALUE = 1 << 16
 
 _UNQUOTED = str.maketrans("*?[{,}", f"{_WILD}{_OPEN}{_COMMA}{_CLOSE}")
 _EXPANDED = str.maketrans("*?[ \t\n", f"{_WILD}{_GAP * 3}")
-_SPELLED = str.maketrans(f"{_WILD}{HOME}", "*?[~")
+SPELLED = str.maketrans(f"{_WILD}{HOME}", "*?[~")
 _NO_BRACES = str.maketrans(f"{_OPEN}{_COMMA}{_CLOSE}", "{,}")
 _ALTERNATIVES = re.compile(
     f"{_OPEN}([^{_OPEN}{_CLOSE}{_COMMA}]*{_COMMA}[^{_OPEN}{_CLOSE}]*){_CLOSE}"
@@ -40,8 +40,8 @@ def text_of(node: "Node") -> str:
 def spelled(word: str) -> tuple[str, bool]:
     """A word as a path, and whether that path is a pattern."""
     if any(mark in word for mark in _WILD):
-        return glob.escape(word).translate(_SPELLED), True
-    return word.translate(_SPELLED), False
+        return glob.escape(word).translate(SPELLED), True
+    return word.translate(SPELLED), False
 
 
 def unescaped(text: str) -> str:
@@ -63,7 +63,8 @@ def fields(word: str) -> list[str]:
     """The arguments that one word becomes."""
     if word.isprintable():
         return [word]
-    words, pending = [], [word]
+    words: list[str] = []
+    pending = [word]
     for _ in range(_MOST_WORDS):
         word = pending.pop()
         if found := _ALTERNATIVES.search(word):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from handrail.actions.patches import patch_writes
 from handrail.actions.shell.options import Arguments, split
-from handrail.actions.shell.words import HOME, UNKNOWN, spelled
+from handrail.actions.shell.words import HOME, SPELLED, UNKNOWN, spelled
 from handrail.core.calls import TextChange, Write
 
 _NOT_A_FILE = re.compile(r"/dev/(?:null|zero|tty|std(?:in|out|err)|fd/\d+)")
@@ -58,7 +58,7 @@ def literal_change(text: str, *, append: bool) -> TextChange | None:
 
 def spelled_text(text: str) -> str:
     """A word as the text that it stands for, taking its patterns to match nothing."""
-    return "".join(spelled(part)[0] for part in re.split("([\x01-\x04])", text))
+    return text.translate(SPELLED)
 
 
 def written(name: str, words: Sequence[str], place: Place) -> list[Write]:
