@@ -57,6 +57,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, saved):
         ('check = " "', "the command is empty"),
         ("max_calls = 1\nmax-calls = 2", "twice"),
         ("[loops]\nrepets = 2", "repets"),
+        ("[prices.gpt-4.1]\ninput = 1", '[prices."gpt-4.1"]'),
+        ("[prices.local]\ninput = 1", "`[prices.local]`"),
         (CLEAN.encode("utf-16"), "Save it as UTF-8"),
     ],
 )

@@ -15,6 +15,7 @@ from handrail.config.places import CONFIG_FILE
 from handrail.core.errors import UsageError
 from handrail.core.paths import checked_glob
 from handrail.core.settings import Settings
+from handrail.core.usage import Price
 
 _TABLES = ("loops", "prices", "fix")
 _GLOBS = ("scope", "protect", "unlock")
@@ -61,7 +62,9 @@ def file_settings(text: str, root: Path) -> dict[str, Any]:
             raise UsageError(f"{CONFIG_FILE} has an unknown key `{key}`. {advice}")
         if name in values:
             raise UsageError(f"{CONFIG_FILE} sets `{name}` twice.")
-        if name in ("loops", "fix") and isinstance(value, dict):
+        if name == "prices" and isinstance(value, dict):
+            value = {model: _price(model, table) for model, table in value.items()}
+        elif name in _TABLES and isinstance(value, dict):
             value = {_field_name(inner): item for inner, item in value.items()}
         values[name] = _value(name, value, f"`{key}` in {CONFIG_FILE}", root)
     return values
@@ -95,6 +98,23 @@ def _field_name(key: str) -> str:
     return key.lower().replace("-", "_")
 
 
+def _price(model: str, table: Any) -> Price:
+    source = f"`[prices.{model}]` in {CONFIG_FILE}"
+    if isinstance(table, dict):
+        if any(isinstance(value, dict) for value in table.values()):
+            raise UsageError(f'{source}: quote a name that has a dot, as in [prices."gpt-4.1"].')
+        table = {_field_name(key): value for key, value in table.items()}
+    try:
+        return msgspec.convert(table, Price, strict=False)
+    except ValueError as error:
+        raise UsageError(f"{source}: {error}.") from error
+
+
+def _glob(glob: str, root: Path) -> str:
+    """`$PWD/src` can reach the project through a link."""
+    return checked_glob(os.path.realpath(glob) if os.path.isabs(glob) else glob, str(root))
+
+
 def _value(name: str, value: Any, source: str, root: Path) -> Any:
     try:
         if name in (*_GLOBS, "alert") and isinstance(value, str):
@@ -104,7 +124,7 @@ def _value(name: str, value: Any, source: str, root: Path) -> Any:
         elif isinstance(value, str) and name in _TIDY:
             value = _TIDY[name](value)
         value = msgspec.convert(value, _TYPES[name], strict=False)
-        return tuple(checked_glob(glob, str(root)) for glob in value) if name in _GLOBS else value
+        return tuple(_glob(glob, root) for glob in value) if name in _GLOBS else value
     except (ValueError, UsageError) as error:
         raise UsageError(f"{source}: {str(error).rstrip('.')}.") from error
 

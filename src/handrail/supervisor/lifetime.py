@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from handrail.actions.checks import check_files
 from handrail.alerts import Alerts
 from handrail.config.places import state_folder
 from handrail.core import records
@@ -44,7 +45,7 @@ def build_policy(
     return Policy(
         root=str(root or ""),
         scope=settings.scope,
-        protect=settings.protect,
+        protect=(*settings.protect, *check_files(settings.check or "", str(root or ""))),
         unlock=settings.unlock,
         judged=bool(settings.check),
         exempt=(*(f"{glob.escape(path)}/**" for path in sorted(temporary)), "/dev/**", *exempt),

@@ -43,7 +43,7 @@ class Project:
         """The paths that a call would change."""
         with self._lock:
             return tuple(
-                self._with_additions(target, write.change)
+                self._with_additions(replace(target, deleted=write.kind == "delete"), write.change)
                 for write in action.writes
                 for target in self.workspace.locate(write)
             )

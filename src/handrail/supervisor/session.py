@@ -272,7 +272,8 @@ class Session:
     def _halt(self, intervention: Intervention, conversation: str) -> None:
         """A run halts as a whole. A gateway serves strangers, so it halts one conversation."""
         if intervention.code != limits.GAVE_UP:
-            self.journal.alerts.send("halted", self.journal.clean(intervention.message))
+            message = self.journal.clean(intervention.message)
+            self.journal.alerts.send("halted", message, about=conversation)
         self.journal.delivered(Ruling((intervention,)))
         if self.policy.root:
             self.halt = intervention

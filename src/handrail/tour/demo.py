@@ -12,7 +12,7 @@ from handrail.core.report import Report
 from handrail.core.settings import Settings
 from handrail.core.usage import Price
 from handrail.run.job import run_agent
-from handrail.scripted import Reply, Request, ScriptedModel, call
+from handrail.scripted import Reply, Request, ScriptedModel, Usage, call
 
 CHECK = "python -m unittest"
 SCOPE = "src/**"
@@ -63,11 +63,12 @@ def run_demo(folder: Path, narrate: Narrator) -> Report:
             if (code, step) not in heard:
                 heard.add((code, step))
                 narrate("handrail", f"{code}: {message.removesuffix(' Its output ends:')}")
+        usage = Usage(input=len(request.raw) // 4, output=40)
         for tool, arguments in steps:
             narrate("model", f"{tool}: {next(iter(arguments.values()))}")
-            return call(tool, arguments)
+            return call(tool, arguments, usage=usage)
         narrate("model", "Done.")
-        return Reply("Done.")
+        return Reply("Done.", usage=usage)
 
     os.environ["PATH"] = os.pathsep.join([_python_folder(folder), os.environ.get("PATH", "")])
     with ScriptedModel(model) as server, contextlib.chdir(folder):
