@@ -199,6 +199,13 @@ def test_a_run_that_ends_during_an_outage_is_stored_later(tmp_path, cluster):
         assert store.report("r").verdict == "verified"
 
 
+def test_two_stores_on_one_server_keep_their_runs_apart(tmp_path, cluster):
+    with open_store(tmp_path, cluster.new_database()) as one:
+        one.start_run("r", started())
+        with open_store(tmp_path, cluster.new_database()) as two:
+            assert two.runs() == []
+
+
 def test_a_restart_between_two_calls_goes_unnoticed(tmp_path, cluster):
     with open_store(tmp_path, cluster.new_database()) as store:
         store.shelf.put("s", "k", b"v")

@@ -50,10 +50,11 @@ class Cluster:
         return f"postgresql://handrail:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
     def new_database(self):
+        """The URL of an empty store. A schema is far quicker to make than a database."""
         name = f"t{secrets.token_hex(6)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{self.url('postgres')}?options=-csearch_path%3D{name}"
 
     def start(self):
         if self.process:

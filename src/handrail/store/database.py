@@ -35,6 +35,8 @@ class Database:
     remote: ClassVar[bool]
     name: str
     """Says which store this is, without a credential."""
+    label = "local"
+    """Tells this store from any other, in a file's name."""
     _errors: tuple[type[Exception], ...]
     _words: ClassVar[dict[str, str]]
 
@@ -221,6 +223,9 @@ class Postgres(Database):
                 "and percent-encode any @ / : % or space in the password."
             )
         self.name = f"postgresql://{host}{port and ':'}{port}/{database}"
+        # The user and the options choose the schema.
+        place = repr((self.name, self._given.get("user"), self._given.get("options")))
+        self.label = f"{zlib.crc32(place.encode()):08x}"
 
     def twin(self) -> "Postgres":
         return Postgres(self._url)

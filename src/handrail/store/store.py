@@ -1,7 +1,6 @@
 """What happened, kept: in SQLite by default, or in a PostgreSQL that machines share."""
 
 import contextlib
-import hashlib
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -27,8 +26,7 @@ def open_store(state_folder: Path, url: str | None = None) -> Iterator["Store"]:
     """The store at `url`, or the one in the state folder."""
     folder = state_folder / "store"
     database = connect(folder, url)
-    server = hashlib.sha256(database.name.encode()).hexdigest()[:12] if database.remote else "local"
-    spools = folder / f"live-{server}"
+    spools = folder / f"live-{database.label}"
     for path in (state_folder, folder, spools):
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
     with contextlib.closing(database):
