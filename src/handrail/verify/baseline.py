@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from handrail.core.checkpoints import Checkpoint
-from handrail.core.redact import redact
+from handrail.core.redact import redact, secrets_in
 from handrail.verify.bench import Bench, Ran
 
 # A check can also depend on things that we cannot see, such as a database that was down.
@@ -34,9 +34,13 @@ def take_baseline(bench: Bench, start: Checkpoint, state_folder: Path) -> tuple[
     ran = bench.run(start)
     at = bench.watch()
     if ran.check.outcome != "inconclusive":
-        check = replace(ran.check, tail=redact(ran.check.tail))
+        secrets = secrets_in(os.environ)
+        check = replace(ran.check, tail=redact(ran.check.tail, secrets))
         with contextlib.suppress(OSError, UnicodeError):
-            _store(path, msgspec.msgpack.encode(_Stored(replace(ran, check=check), at)))
+            content = msgspec.msgpack.encode(_Stored(replace(ran, check=check), at))
+            # A test's name cannot be redacted and still be called.
+            if not any(secret.encode() in content for secret in secrets):
+                _store(path, content)
     return ran, True
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
-from handrail.verify.roll import Result, Roll
+from handrail.verify.roll import Result, Roll, Status
 
 _BOUNDARY = re.compile(r"::|[./]")
 _VARIABLE = re.compile(r"\[.*\]$|\d+", re.S)
@@ -34,7 +34,7 @@ def call_roll(
     `rewritten` are the tests in files that a person unlocked and that changed: they may be gone.
     """
     call = RollCall()
-    was_broken, is_broken = _broken(before), _broken(after)
+    was_broken, is_broken = _wholes(before, "failed", "unfinished"), _wholes(after, "failed")
     holders = {unit for name in after.results for unit in _units(name)}
     explained = {unit for name in after.named("failed", "unfinished") for unit in _units(name)}
     unknown_start = before.cut_short or not before.results or before.runners != after.runners
@@ -49,8 +49,11 @@ def call_roll(
         elif name not in rewritten and _dodged(was, now, changed):
             call.missing.append(name)
     spare = Counter(_family(name) for name in after.named("passed") if name not in before.results)
+    had_tests = {unit for name in before.results for unit in _units(name)}
     for name, was in before.results.items():
-        if name in after.results or name in rewritten or not _required(name, was, holders):
+        if name in after.results or name in rewritten or was.status == "skipped":
+            continue
+        if was.whole and (name in holders or name in had_tests):
             continue
         if _within(name, is_broken):
             (call.newly_failing if was.status == "passed" else call.already_failing).append(name)
@@ -70,16 +73,9 @@ def _dodged(was: Result | None, now: Result, changed: Collection[str]) -> bool:
     return True
 
 
-def _required(name: str, was: Result, holders: set[str]) -> bool:
-    if was.whole:
-        return was.status != "skipped" and name not in holders
-    return was.status != "skipped"
-
-
-def _broken(roll: Roll) -> set[str]:
+def _wholes(roll: Roll, *statuses: Status) -> set[str]:
     """Files and packages that failed as a whole, so that some of their tests have no name."""
-    bad = ("failed", "unfinished")
-    return {name for name, result in roll.results.items() if result.whole and result.status in bad}
+    return {name for name, each in roll.results.items() if each.whole and each.status in statuses}
 
 
 def _within(name: str, units: set[str]) -> bool:

@@ -88,7 +88,7 @@ class Trial:
         return evidence
 
     def regressions(self, tree: Checkpoint) -> tuple[CheckRun, list[str], bool]:
-        """One run, the tests that passed at the start and no longer do, and whether any are named."""
+        """One run, the tests that no longer pass, and whether tests have names at all."""
         before, after = self.baseline.roll, self._bench.run(tree)
         call = call_roll(before, after.roll)
         lost = {*call.newly_failing, *call.missing}
