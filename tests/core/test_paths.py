@@ -67,6 +67,13 @@ def test_new_tests_are_welcome_outside_the_scope():
     assert ruled("tests/test_new.py", existed=False, protect=("tests",)) == "PROTECTED"
 
 
+def test_a_disguised_name_is_no_new_test():
+    for path in ("tests./test_a.py", "tests/test_a.py.", "tests/te\u200cst_a.py"):
+        assert ruled(path, existed=False) == "PROTECTED"
+    for path in ("Tests/test_new.py", "tests/test_caf\u00e9.py"):
+        assert ruled(path, existed=False) is None
+
+
 def test_without_a_check_only_git_and_handrail_are_protected():
     assert ruled("tests/a.py", judged=False) is None
     assert ruled("/etc/hosts", judged=False) is None

@@ -103,6 +103,11 @@ def canonical(path: str) -> str:
     return path
 
 
+def is_disguised(path: str) -> bool:
+    """Whether a path has a trailing dot or the like, and so may be another name for a file."""
+    return canonical(path) != unicodedata.normalize("NFKC", path).casefold()
+
+
 def judge_kind(path: str) -> JudgeKind | None:
     """The part that a path plays in the judge. None for source, caches and outside paths."""
     if path.startswith("/"):

@@ -7,7 +7,7 @@ from typing import Literal
 
 from handrail.core.calls import Target
 from handrail.core.globs import checked_glob, matches
-from handrail.core.judge import canonical, is_cache, is_test, judge_kind, looks_built
+from handrail.core.judge import canonical, is_cache, is_disguised, is_test, judge_kind, looks_built
 from handrail.core.policy import Policy
 
 __all__ = [
@@ -58,7 +58,8 @@ def objection(policy: Policy, target: Target, *, named: bool = False) -> Objecti
 def _to_work(policy: Policy, target: Target, unlocked: bool) -> Objection | None:
     """The objection to a file in the project that someone meant to change."""
     path = target.path
-    if policy.new_tests and (target.only_adds_tests or not target.existed) and is_test(path):
+    adds = target.only_adds_tests or not (target.existed or is_disguised(path))
+    if policy.new_tests and adds and is_test(path):
         welcome = _in_scope(policy, path) or _TEST_PLACE.search(canonical(path))
         return None if welcome else "OUT_OF_SCOPE"
     if policy.judged and not unlocked and judge_kind(path):

@@ -18,6 +18,8 @@ class Effects:
 
     def __init__(self, cwd: str, run: Callable[[str], str]) -> None:
         self.writes: list[Write] = []
+        self.commands: list[tuple[Sequence[str], str]] = []
+        """Each command without its wrappers, and the folder that it runs in."""
         self.may_write = False
         self.give_up: str | None = None
         self.conditional = False
@@ -62,6 +64,7 @@ class Effects:
             self.may_write = self.fallible = True
             self.variables.clear()
             return UNKNOWN
+        self.commands.append(([name, *rest], place.cwd))
         self._program(name, rest, place)
         self.fallible |= name not in _SURE_TO_SUCCEED
         if name == "cat" and len(rest) == 1:

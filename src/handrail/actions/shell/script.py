@@ -53,6 +53,13 @@ def shell_action(command: str, cwd: str, *, typed: bool = False) -> Action:
     )
 
 
+def commands_in(command: str, cwd: str) -> list[tuple[Sequence[str], str]]:
+    """The simple commands of a script, each with the folder that it runs in."""
+    script = _Script(cwd, typed=False)
+    script.follow(command)
+    return script.effects.commands
+
+
 def _is_file(operator: str, word: str, node: "Node") -> bool:
     duplicate = operator.endswith(("&", "-")) and re.fullmatch(r"\d*-?", word)
     return not (duplicate or is_device(word) or node.type == "process_substitution")

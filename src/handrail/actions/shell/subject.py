@@ -3,13 +3,12 @@
 import re
 from collections.abc import Collection, Sequence
 
-from handrail.actions.shell.wrappers import SHELLS, program
+from handrail.actions.shell.wrappers import INTERPRETER, SHELLS, program
 
 HIDDEN = "..."
 
 _TAKES_TEXT = frozenset({"echo", "printf", "sed", "gsed", "perl", "awk", "gawk", "jq", "yq", "sd"})
 _TAKES_CODE = ("eval", "apply_patch", "ex", "vim")
-_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|php|deno|bun")
 _PLAIN = re.compile(r"[\w@+:,./-]*")
 
 
@@ -20,7 +19,7 @@ def private_words(words: Sequence[str], files: Collection[str]) -> list[int]:
         rest = range(at + 1, len(words))
         if name in _TAKES_TEXT:
             return [i for i in rest if not _is_flag(words[i]) and words[i] not in files]
-        takes_code = name in SHELLS or name in _TAKES_CODE or _INTERPRETER.fullmatch(name)
+        takes_code = name in SHELLS or name in _TAKES_CODE or INTERPRETER.fullmatch(name)
         if takes_code and words[at + 1 : at + 2] != ["-m"]:
             return [i for i in rest if not _PLAIN.fullmatch(words[i])]
     return [i for i, word in enumerate(words) if "\n" in word or re.match(r"\w+=", word)]

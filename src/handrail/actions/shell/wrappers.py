@@ -7,6 +7,7 @@ from handrail.actions.shell.options import split
 from handrail.actions.shell.words import UNKNOWN
 
 SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh", "ash"})
+INTERPRETER = re.compile(r"python[\d.]*|node|ruby|php|deno|bun")
 
 # Each wrapper's options that take a value.
 _WRAPPERS = {
