@@ -39,6 +39,7 @@ def capture(
     path: str, objects: Objects, *, private: bool, limit: int, previous: Entry | None = None
 ) -> tuple[Entry, int | None] | None:
     """Save a file or a link. Gives its entry and stamp, or None if there is no such thing."""
+    data: bytes | None
     try:
         status = os.lstat(path)
         stamp = settled(status)

@@ -113,6 +113,10 @@ class Coverage:
         guarded = self._leads_to_guarded(path) if is_folder else self._is_guarded(path)
         return "private" if guarded and not is_cache(path) else None
 
+    def holds(self, path: str, is_folder: bool) -> bool:
+        """Whether scans reach a path at all."""
+        return bool(self.cover(path, is_folder)) and all(self.cover(p, True) for p in parents(path))
+
     def ignores(self, path: str, is_folder: bool) -> bool:
         """Whether the rules leave out a path, which need not exist."""
         if path in (self._tracked_folders if is_folder else self.tracked):

@@ -5,6 +5,7 @@ import re
 from functools import cached_property
 
 _TRAILING_SPACES = re.compile(r"(?<!\\) +\Z")
+_UNCLOSED = re.compile(r"(?<!\\)\[[^\]]*\Z")
 _WILDCARD = re.compile(r"[*?\[\\]")
 
 
@@ -45,6 +46,8 @@ def _any_of(patterns: list[str]) -> re.Pattern[str]:
 def _expression(pattern: str) -> str:
     if not _WILDCARD.search(pattern):
         return rf"{re.escape(pattern)}/?\Z"
+    if _UNCLOSED.search(pattern):
+        return "(?!)"
     from wcmatch import glob
 
     # For git, `a/**` is what is inside `a`. For wcmatch it is `a` too.

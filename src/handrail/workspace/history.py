@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+import msgspec
+
 from handrail.core.checkpoints import Change, Checkpoint
 from handrail.core.errors import HandrailError, UsageError
 from handrail.workspace import shelf
+from handrail.workspace.coverage import Rules
 from handrail.workspace.objects import Objects, object_id
 from handrail.workspace.trees import PLAIN_FOLDER, Entry, Listing, Trees, as_file, unpack_listing
-
-ABSENT = Entry(0, b"")
-"""Among rescued files: nothing was there."""
 
 
 def top(tree: str) -> Entry:
@@ -47,6 +47,10 @@ class History:
     def records(self) -> list[shelf.Record]:
         """The log."""
         return shelf.read_log(self.folder)
+
+    def rules(self) -> Rules:
+        """The ignore rules as they stood at the start."""
+        return msgspec.msgpack.decode((self.folder / "rules").read_bytes(), type=Rules)
 
     def checkpoints(self) -> list[Checkpoint]:
         """Oldest first. The first is the start."""

@@ -36,7 +36,7 @@ def stored_runs(state_folder: Path) -> list[StoredRun]:
             about = shelf.read_about(folder) or shelf.About(
                 root="", started_at=folder.stat().st_mtime, undoable=False
             )
-            packs = [entry.stat() for entry in os.scandir(folder / "objects/pack")]
+            packs = [path.stat() for path in folder.glob("objects/pack/*")]
             found.append((about, folder, _in_use(folder), _loose_size(folder), packs))
     found.sort(key=lambda run: run[0].started_at)
     # A pack is the last run's that links to it, and nobody's while the user's repository does.
@@ -62,11 +62,12 @@ def stored_runs(state_folder: Path) -> list[StoredRun]:
 def delete_run(state_folder: Path, run_id: str) -> bool:
     """False if the run is live, is being undone, or is not there."""
     for folder in shelf.run_folders(state_folder, run_id):
-        with (
-            contextlib.suppress(FileNotFoundError),
-            shelf.locked(folder / "undoing", wait=False) as free,
-        ):
-            if free and not _in_use(folder):
+        with contextlib.suppress(FileNotFoundError):
+            if _in_use(folder):
+                continue
+            with shelf.locked(folder / "undoing", wait=False) as free:
+                if not free:
+                    continue
                 (folder / "run.json").unlink(missing_ok=True)
                 shutil.rmtree(folder)
                 return True
@@ -76,7 +77,7 @@ def delete_run(state_folder: Path, run_id: str) -> bool:
 def _in_use(folder: Path) -> bool:
     """A run makes its folder a moment before it can lock it."""
     if not (folder / "alive").exists():
-        return time.time() - (folder / "objects").stat().st_mtime < _STARTING_SECONDS
+        return time.time() - folder.stat().st_mtime < _STARTING_SECONDS
     return shelf.is_live(folder)
 
 
@@ -94,9 +95,10 @@ def _loose_size(folder: Path) -> int:
             with contextlib.suppress(FileNotFoundError):
                 status = os.lstat(f"{place}/{name}")
                 size += status.st_blocks * 512 if status.st_nlink == 1 else 0
-    with (
-        contextlib.suppress(OSError),
-        open(folder / _SIZE, "w", opener=shelf.private_opener) as file,
-    ):
-        file.write(f"{log} {size}")
+    if (folder / "alive").exists():
+        with (
+            contextlib.suppress(OSError),
+            open(folder / _SIZE, "w", opener=shelf.private_opener) as file,
+        ):
+            file.write(f"{log} {size}")
     return size

@@ -1,20 +1,23 @@
 """Turn a predicted write into the paths that it would really change. Work is bounded."""
 
+import contextlib
 import glob
 import itertools
 import os
+import re
 from collections.abc import Callable, Iterator
 
 from handrail.core.calls import Write
+from handrail.core.judge import canonical
+from handrail.workspace.trees import Entry, Trees, join
 
 MOST_PATHS = 2000
+_LONGEST_PATH = 4096
 _MOST_IN_IGNORED_FOLDER = 200
 
 
 def affected(write: Write, root: str, is_ignored: Callable[[str], bool]) -> list[str]:
     """Absolute paths with links resolved. Past the limit, the scan after the call is the guard."""
-    if "\0" in write.path or any("\0" in source for source in write.sources):
-        return []
     found = (
         path
         for place in _expand(write.path, root, write.pattern)
@@ -23,9 +26,28 @@ def affected(write: Write, root: str, is_ignored: Callable[[str], bool]) -> list
     return list(dict.fromkeys(itertools.islice(found, MOST_PATHS)))
 
 
+def as_first_spelt(path: str, root: str, trees: Trees, start: Entry) -> str:
+    """Where the disk folds letter case, `TESTS/a.py` is the `tests/a.py` of the start."""
+    if path.startswith("/") or trees.find(start, path):
+        return path
+    with contextlib.suppress(OSError, StopIteration):
+        status, entry, spelt = os.lstat(f"{root}/{path}"), start, ""
+        for name in path.split("/"):
+            listing = trees.listing(entry)
+            if name not in listing:
+                name = next(other for other in listing if canonical(other) == canonical(name))
+            entry, spelt = listing[name], join(spelt, name)
+        if status.st_nlink == 1 and os.path.samestat(status, os.lstat(f"{root}/{spelt}")):
+            return spelt
+    return path
+
+
 def _expand(path: str, root: str, pattern: bool) -> list[str]:
     """As in a shell, a pattern that matches nothing stands for itself."""
-    path = os.path.expanduser(path)
+    if "\0" in path or len(path) > _LONGEST_PATH:
+        return []
+    # A JavaScript host writes half of a surrogate pair as the replacement character.
+    path = os.path.expanduser(re.sub("[\ud800-\udc7f\udd00-\udfff]", "\ufffd", path))
     matched = itertools.islice(glob.iglob(path, root_dir=root), MOST_PATHS) if pattern else ()
     return [os.path.join(root, name) for name in sorted(matched) or [path]]
 

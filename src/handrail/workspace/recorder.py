@@ -1,28 +1,19 @@
 """Turn scans into commits. A live run has one recorder, and each `undo` has its own."""
 
-import itertools
 import os
 import threading
 import time
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import msgspec
-
-from handrail.core.paths import is_cache
 from handrail.workspace import shelf
-from handrail.workspace.borrow import Repository, StatCache, stamp_of
-from handrail.workspace.content import capture
+from handrail.workspace.borrow import Repository, StatCache
 from handrail.workspace.coverage import Coverage, Rules, read_ignore_file
-from handrail.workspace.history import ABSENT, History, top
-from handrail.workspace.locate import is_real_folder
+from handrail.workspace.history import History, top
+from handrail.workspace.rescue import Rescued
 from handrail.workspace.scanner import MOST_FILES, Scanner, too_many_files
-from handrail.workspace.trees import Entry, Listing, join, pack_listing
+from handrail.workspace.trees import Entry, join
 from handrail.workspace.watcher import Watcher
-
-LARGEST_RESCUED = 1 << 20
-MOST_RESCUED = 1000
 
 
 class Recorder:
@@ -31,27 +22,24 @@ class Recorder:
     def __init__(self, history: History, rules: Rules, watcher: Watcher, branch: str) -> None:
         self.coverage = Coverage(history.root, history.folder.parents[2], rules)
         self.scanner = Scanner(history.root, self.coverage, history.objects, history.trees, watcher)
-        self.rescued: Listing = {}
+        self.rescued = Rescued(history.root, history.objects)
         self.last: shelf.Record | None = None
         self._history = history
         self._branch = branch
-        self._rescued_stamps: dict[str, int | None] = {}
-        self._rescued_blob: tuple[Listing, str] = {}, ""
         self._unlogged: list[shelf.Record] = []
         self._syncing = threading.Lock()
 
     @classmethod
     def resume(cls, history: History) -> tuple["Recorder", Entry]:
         """Look at the project now, by the rules of a run that another process started."""
-        rules = msgspec.msgpack.decode((history.folder / "rules").read_bytes(), type=Rules)
-        recorder = cls(history, rules, Watcher(enabled=False), "undo")
+        recorder = cls(history, history.rules(), Watcher(enabled=False), "undo")
         records = history.records()
         start = list(history.trees.compare(None, top(records[0].tree)))
         recorder.coverage.track([p for p, _, e in start if e and not (e.is_folder or e.private)])
         recorder.coverage.settle([p for p, _, entry in start if entry and entry.is_folder])
         recorder.last = records[-1]
         for record in {record.rescued: record for record in records}.values():
-            recorder.rescued |= history.rescued(record)
+            recorder.rescued.entries |= history.rescued(record)
         repository = Repository.around(Path(history.root))
         return recorder, recorder._first_scan(
             repository, StatCache(history.folder, history.objects)
@@ -76,38 +64,12 @@ class Recorder:
         cache.save(self.scanner.read)
         return entry
 
-    def rescue(self, paths: Iterable[str]) -> None:
-        """Follow these ignored files from now on, if they are small enough to save."""
-        new = (path for path in paths if path not in self.rescued and not is_cache(path))
-        for path in itertools.islice(new, max(0, MOST_RESCUED - len(self.rescued))):
-            if not is_real_folder(f"{self._history.root}/{path}"):
-                self.rescued[path] = ABSENT
-
-    def look_at_rescued(self) -> None:
-        """Bring the rescued files up to date."""
-        for path, previous in self.rescued.items():
-            place = f"{self._history.root}/{path}"
-            try:
-                if stamp_of(os.lstat(place)) == self._rescued_stamps.get(path):
-                    continue
-            except OSError:
-                saved = None
-            else:
-                objects = self._history.objects
-                saved = capture(
-                    place, objects, private=True, limit=LARGEST_RESCUED, previous=previous
-                )
-            self.rescued[path], self._rescued_stamps[path] = saved or (ABSENT, None)
-
     def commit(
         self, tree: Entry, name: str, stage: shelf.Stage, *, toward: Entry | None = None
     ) -> shelf.Record:
         """Record a scan, and give the last record again if a step changed nothing."""
         objects, last = self._history.objects, self.last
-        if self.rescued != self._rescued_blob[0]:
-            blob = objects.put(b"blob", pack_listing(self.rescued), private=True)
-            self._rescued_blob = dict(self.rescued), blob.hex()
-        content = tree.oid.hex(), self._rescued_blob[1]
+        content = tree.oid.hex(), self.rescued.save()
         if last and stage == "step" and (last.tree, last.rescued) == content:
             return last
         now = time.time()

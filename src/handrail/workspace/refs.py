@@ -48,9 +48,9 @@ def _add_files(
     submodules, stored = [], {}
     for line in os.fsdecode(listing).split("\0")[:-1]:
         details, name = line.split("\t", 1)
-        mode, _, oid = details.split()
-        if int(mode, 8) != _SUBMODULE:
-            stored[name] = nearest_usual(int(mode, 8)), oid
+        octal, _, oid = details.split()
+        if int(octal, 8) != _SUBMODULE:
+            stored[name] = nearest_usual(int(octal, 8)), oid
         elif (root / name / ".git").exists():
             submodules.append((join(folder, name), oid))
     here = {name: entry for name in stored if (entry := present.get(join(folder, name)))}

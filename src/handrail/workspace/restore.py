@@ -4,12 +4,29 @@ import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from handrail.workspace.coverage import UNDO_SCRATCH
 from handrail.workspace.locate import is_real_folder
 from handrail.workspace.objects import Objects
 from handrail.workspace.trees import Difference, Entry, parents
+
+
+def unrestorable(steps: Sequence[Difference]) -> dict[str, str]:
+    """The steps that would lose data or need data that is not there, with the reason."""
+    lost = {}
+    for path, was, wanted in steps:
+        if wanted and not wanted.saved:
+            lost[path] = "its earlier content was too large or unreadable, so was not saved"
+        elif was and not was.saved:
+            lost[path] = "it is too large or unreadable, so could not be saved first"
+    for path, _, _ in steps if lost else ():
+        if folder := next((folder for folder in parents(path) if folder in lost), None):
+            lost[path] = f"{folder} could not be saved"
+    for path, was, wanted in steps if lost else ():
+        if was and wanted and was.is_folder and wanted.is_folder and wanted.saved:
+            lost.pop(path, None)
+    return lost
 
 
 def restore(root: str, steps: Iterable[Difference], objects: Objects) -> dict[str, str]:

@@ -25,7 +25,7 @@ from handrail.core.errors import HandrailError
 from handrail.workspace.objects import sync_path, write_durably
 
 FORMAT = 1
-Stage = Literal["start", "step", "end", "before undo", "after undo"]
+Stage = Literal["start", "step", "end", "undo"]
 _CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n[gc]\n\tauto = 0\n"
 
 
@@ -50,7 +50,7 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     rescued: str = ""
     """A blob that lists the ignored files which calls have named so far."""
     toward: str = ""
-    """Before an undo: the tree that it meant to leave behind."""
+    """Taken before an undo: the tree that the undo meant to leave behind."""
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -125,7 +125,7 @@ def append(folder: Path, records: list[Record], branch: str) -> None:
 @contextlib.contextmanager
 def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[bool]:
     """Hold a lock that dies with its process. Gives False if it is taken and `wait` is off."""
-    descriptor = private_opener(str(path), os.O_RDONLY | os.O_CREAT)
+    descriptor = private_opener(str(path), os.O_RDONLY | (0 if path.is_dir() else os.O_CREAT))
     try:
         how = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
         held = False
@@ -139,8 +139,11 @@ def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[b
 
 def is_live(folder: Path) -> bool:
     """Whether the run's process still holds it."""
-    with contextlib.suppress(OSError), locked(folder / "alive", shared=True, wait=False) as free:
-        return not free
+    try:
+        with open(folder / "alive", "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
     return False
 
 

@@ -20,12 +20,13 @@ from handrail.core.policy import Policy
 from handrail.workspace import shelf
 from handrail.workspace.coverage import Rules
 from handrail.workspace.git import head
-from handrail.workspace.history import ABSENT, History, top
-from handrail.workspace.locate import affected, is_real_folder
+from handrail.workspace.history import History, top
+from handrail.workspace.locate import affected, as_first_spelt, is_real_folder
 from handrail.workspace.pulse import pulse
 from handrail.workspace.recorder import Recorder
 from handrail.workspace.refs import tree_of_ref
-from handrail.workspace.restore import export, restore
+from handrail.workspace.rescue import ABSENT
+from handrail.workspace.restore import export, restore, unrestorable
 from handrail.workspace.trees import Entry, join, parents
 from handrail.workspace.watcher import Watcher
 
@@ -96,7 +97,8 @@ class Workspace(History):
         """
         inside = [target for target in named if not target.path.startswith("/")]
         with self._lock:
-            self._recorder.rescue(t.path for t in inside if t.ignored and not self._holds(t.path))
+            ignored = [target.path for target in inside if target.ignored]
+            self._recorder.rescued.follow(ignored, self._recorder.coverage)
             # What the last call named is read again, in case it was written without an event.
             paths = [target.path for target in inside]
             also, self._named = [*self._named, *paths], paths
@@ -113,7 +115,10 @@ class Workspace(History):
             paths = affected(write, self.root, self._is_left_out)
             if write.kind == "content":
                 paths += self._other_names(paths)
-            return [self.target(path) for path in dict.fromkeys(paths)]
+            inside = (path.removeprefix(f"{self.root}/") for path in dict.fromkeys(paths))
+            return [
+                self.target(as_first_spelt(p, self.root, self.trees, self._first())) for p in inside
+            ]
 
     def target(self, path: str) -> Target:
         """What the disk says of a resolved path, which is absolute or relative to the project."""
@@ -153,7 +158,7 @@ class Workspace(History):
         self, checkpoint: Checkpoint, folder: Path | str, previous: Checkpoint | None = None
     ) -> None:
         """Write a checkpoint's saved files into a folder that is empty, or holds `previous`."""
-        steps = self.trees.compare(previous and top(previous.tree), top(checkpoint.tree))
+        steps = self.trees.compare(top(previous.tree) if previous else None, top(checkpoint.tree))
         export(str(folder), steps, self.objects)
 
     def restore(self, checkpoint: Checkpoint, paths: Iterable[str]) -> list[str]:
@@ -167,8 +172,8 @@ class Workspace(History):
                 for path, was, wanted in self.trees.compare(top(now.tree), top(checkpoint.tree))
                 if path in files or path in folders
             ]
-            lost = {path for path, *both in steps if any(e and not e.saved for e in both)}
-            steps = [step for step in steps if lost.isdisjoint((step[0], *parents(step[0])))]
+            lost = unrestorable(steps)
+            steps = [step for step in steps if step[0] not in lost]
             return sorted({*lost, *restore(self.root, steps, self.objects)})
 
     def _save(
@@ -176,7 +181,7 @@ class Workspace(History):
     ) -> Checkpoint:
         recorder = self._recorder
         tree = recorder.scanner.scan(full=stage == "end", also=also)
-        recorder.look_at_rescued()
+        recorder.rescued.look()
         last, record = recorder.last, recorder.commit(tree, name, stage)
         if wait:
             recorder.sync()
@@ -190,11 +195,6 @@ class Workspace(History):
             raise HandrailError("The run has no first checkpoint.")
         return top(self._start.tree)
 
-    def _holds(self, path: str) -> bool:
-        """Whether scans cover an ignored file already, as they do a guarded one."""
-        coverage = self._recorder.coverage
-        return all(coverage.cover(p, p != path) for p in (path, *parents(path)))
-
     def _is_left_out(self, folder: str) -> bool:
         inside = folder.startswith(f"{self.root}/")
         if not inside:
@@ -205,7 +205,7 @@ class Workspace(History):
         """Whether an ignored path was there at the start. In an ignored folder, its age says."""
         if os.fsencode(path) in self._rules.left_out:
             return True
-        if self._recorder.rescued.get(path) == ABSENT:
+        if self._recorder.rescued.entries.get(path) == ABSENT:
             return False
         if not any(os.fsencode(folder) in self._rules.left_out for folder in parents(path)):
             return False
