@@ -19,6 +19,7 @@ COMMANDS = {
     "undo": "Take changes back.",
     "allow": "Permit a path in a live run.",
     "give-up": "End the run honestly, from the agent's shell.",
+    "recall": "Print a tool result that --trim shortened.",
     "verify": "Give the verdict on the work tree against a git ref.",
     "audit": "Run the guards over recorded agent logs.",
     "gateway": "Serve agents that were started elsewhere.",

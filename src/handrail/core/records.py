@@ -104,6 +104,7 @@ class Checkpointed(Entry, frozen=True, kw_only=True, tag="checkpoint"):
     step: int
     id: str
     name: str
+    tree: str = ""
 
 
 class Allowed(Entry, frozen=True, kw_only=True, tag="allowed"):

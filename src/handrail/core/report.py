@@ -157,6 +157,6 @@ def _signs_of_being_stuck(end: r.RunEnded, calls: Sequence[r.ToolCall]) -> tuple
         for (tool, subject), count in errors.most_common(1)
         if count >= 3
     ]
-    if not end.changes:
+    if not end.changes and (calls or end.ended != "halted"):
         signs.append("nothing changed")
     return tuple(signs)

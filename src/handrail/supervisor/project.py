@@ -95,7 +95,9 @@ class Project:
 
     def _record(self, saved: Checkpoint, step: int) -> None:
         self._journal.add(
-            records.Checkpointed(at=time.time(), step=step, id=saved.id, name=saved.name)
+            records.Checkpointed(
+                at=time.time(), step=step, id=saved.id, name=saved.name, tree=saved.tree
+            )
         )
 
     def _with_additions(self, target: Target, change: TextChange | None) -> Target:
