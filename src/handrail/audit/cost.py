@@ -6,9 +6,8 @@ from msgspec import Struct
 
 from handrail.audit.recording import Recording
 from handrail.core.usage import Usage
+from handrail.guards.budget import USUAL_TOKEN_BYTES
 from handrail.pricing import Prices
-
-_CHARACTERS_A_TOKEN = 4
 
 
 class Cost(Struct, frozen=True):
@@ -46,9 +45,9 @@ def _usages(recording: Recording) -> Iterator[Usage]:
         new += len(turn.said)
         reply = len(turn.text) + sum(len(str(call.arguments)) for call in turn.calls)
         yield turn.usage or Usage(
-            input=new // _CHARACTERS_A_TOKEN,
-            cache_read=sent // _CHARACTERS_A_TOKEN,
-            output=reply // _CHARACTERS_A_TOKEN,
+            input=new // USUAL_TOKEN_BYTES,
+            cache_read=sent // USUAL_TOKEN_BYTES,
+            output=reply // USUAL_TOKEN_BYTES,
             estimated=True,
         )
         sent += new

@@ -59,6 +59,7 @@ _OPENERS: dict[str, Callable[..., IO[str]]] = {
 _ENDINGS = re.compile(
     r"(?:\.(?:jsonl?|ndjson|traj))+(?:\.(?:gz|xz|bz2|zst))?$|(?<=^opencode)[\w-]*\.db$", re.I
 )
+_BY_LINES = re.compile(r"\.(?:jsonl|ndjson)", re.I)
 _EVENT_FILE = re.compile(r"(?:event-)?(\d+)[\w-]*\.json")
 _UNREADABLE = (OSError, EOFError, lzma.LZMAError, zlib.error, zstd.ZstdError)
 _LONGEST_RECORD = 1 << 29
@@ -96,6 +97,7 @@ class Log:
         self.position = 0
         """How many of the file's bytes have been read."""
         self._complain = complain
+        self._strays: list[str] = []
         self._name = _ENDINGS.sub("", path.parent.name if path.is_dir() else path.name)
 
     def recordings(self) -> Iterator[Recording]:
@@ -129,27 +131,37 @@ class Log:
     def _skipping(self, place: str, reader: Recorder) -> Iterator[None]:
         try:
             yield
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             why = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             self._skip(place, f"not in the {reader.format} format ({why})")
 
     def _reader(self, place: str, record: Json) -> Recorder | None:
-        for reader in _READERS:
-            if reader.claims(record):
-                later = reader.whole and place not in ("", ":1")
-                return reader(self._name + place * later)
+        reader = next((reader for reader in _READERS if reader.claims(record)), None)
+        if reader is None:
+            self._stray(place)
+            return None
+        if reader.whole:
+            for earlier in self._strays:
+                self._skip(earlier, "not a recorded run")
+        self._strays.clear()
+        return reader(self._name + (place if reader.whole and place != ":1" else ""))
+
+    def _stray(self, place: str) -> None:
+        """Until the format is known, this may be a log's header, or a file that is no log."""
         if self.recognised:
             self._skip(place, "not a recorded run")
-        return None
+        elif len(self._strays) < 100:
+            self._strays.append(place)
 
     def _records(self) -> Iterator[tuple[str, Json]]:
         try:
             for place, value in self._values():
-                for record in value if isinstance(value, list) else (value,):
+                several = isinstance(value, list)
+                for number, record in enumerate(value if several else (value,)):
                     if isinstance(record, dict):
-                        yield place, record
-                    elif self.recognised:
-                        self._skip(place, "not a JSON object")
+                        yield f"{place}[{number}]" if several else place, record
+                    else:
+                        self._stray(place)
         except _UNREADABLE as error:
             self._complain(f"{self.path}: cannot be read to its end: {error}.")
 
@@ -169,14 +181,14 @@ class Log:
 
     def _lines(self, file: IO[str]) -> Iterator[tuple[str, Any]]:
         """JSON Lines, unless the first line only opens an indented document."""
-        first = True
+        first, by_lines = True, bool(_BY_LINES.search(self.path.name))
         for number, line in enumerate(iter(lambda: file.readline(_LONGEST_RECORD), ""), 1):
             if line.isspace():
                 continue
-            if first and "\0" in line:
+            if first and line.startswith("\ufffd\ufffd"):  # the byte-order mark of UTF-16
                 self._complain(f"{self.path}: not UTF-8 text. Save it as UTF-8.")
                 return
-            if first and line.strip() in ("{", "[", "[{"):
+            if first and not (by_lines or line.rstrip().endswith(("}", "]"))):
                 yield from self._parsed("", line + file.read(_LONGEST_RECORD))
                 return
             first = False

@@ -39,14 +39,13 @@ def audit(recording: Recording, source: str, policy: Policy, prices: Prices) -> 
                     Loop(step=found.step, rule=found.rule, action=found.effect, message=message)
                 )
     cost = spent(recording, looping_turns | {turn_of[step] for step in looping_steps}, prices)
-    task = next((turn.said for turn in recording.turns if turn.by_person), "")
     models = [turn.model for turn in recording.turns if turn.model] or [recording.model]
     return Finding(
         id=recording.id,
         source=source,
         format=recording.format,
         model=models[-1] or None,
-        task=" ".join(redact(task[:2000]).split())[:120],
+        task=_task(recording),
         steps=sum(len(turn.calls) for turn in recording.turns),
         loops=tuple(loops),
         looping_steps=len(looping_steps),
@@ -56,6 +55,14 @@ def audit(recording: Recording, source: str, policy: Policy, prices: Prices) -> 
         loop_tokens=cost.loop_tokens,
         estimated=cost.estimated,
     )
+
+
+def _task(recording: Recording) -> str:
+    """Hosts put their own context in front of the user's words, in tags."""
+    said = next((turn.said for turn in recording.turns if turn.by_person), "")
+    _, tag, after = said.rpartition("context>")
+    words = after if tag and after.strip() else said
+    return " ".join(redact(words[:2000]).split())[:120]
 
 
 def replayed(recording: Recording) -> Iterator[tuple[int, events.Event]]:

@@ -34,14 +34,15 @@ _NAMED = re.compile(
     r"""(?:_[a-z]{1,9})?[\\"':=# ]{1,6}(?:[0-9a-f]{0,12}[0-9][0-9a-f.:-]*+|[a-f]{6}\b)"""
     r"|/tmp/(?:tmp[\w.]+|pytest-of-\w+/pytest-\d+)|: +\d+ (?=killed|segm|abort|termin)|===+"
 )
-_DIGITS = dict.fromkeys(range(ord("0"), ord("9") + 1))
 
 _STATUS = re.compile(r"(?:exit(?:ed)?|return)(?: with)?[ _]?(?:code|status)\W{1,4}?(-?\d+)")
 _COMPLAINT = re.compile(
     r"(?:errors?|exception|fail(?:ed|ure|s)?|fatal|panic|denied|refused|invalid|cannot|can't"
     r"|could not|couldn't|unable to|not found|no such|does not exist|timed out|killed)\b(?![./_]\w)"
 )
-_NO_COMPLAINT = re.compile(r"\b(?:0|no|without) (?:errors?|fail\w*)|(?:errors?|fail\w*)\W{1,3}0\b")
+_NO_COMPLAINT = re.compile(
+    r"\b(?:0|no|without) (?:errors?|fail\w*)|(?:errors?|fail\w*)\W{1,3}(?:0|none|null|false)\b"
+)
 _QUOTED = re.compile(
     r"\d+\s*[:\t|→-]|\S+:\d+[:-]\s\s|[#+]|(?:raise|except|class|from|import|def) |warn"
 )
@@ -76,7 +77,7 @@ def outcome_of(result: Result, *, shows_files: bool) -> Outcome:
     unsure = result.failed is None and not (shows_files and len(text) > _OPENING)
     said = _complaints(text, bool(result.failed), shows_files) if result.failed or unsure else []
     error = _POSITION.sub("#", _steady("\n".join(said))) if said else ""
-    key = hash(_steady(text) if len(text) < _LONG else (text.translate(_DIGITS), error))
+    key = hash(_steady(text) if len(text) < _LONG else (_without_digits(text), error))
     quote = next(filter(_NAMES_ERROR.search, said), said[0]) if said else ""
     return Outcome(text, key, error, quote)
 
@@ -92,6 +93,10 @@ def _before(text: str, start: int) -> str:
 def _steady(text: str) -> str:
     text = text.lower()
     return _NAMED.sub("#", _CLOCKS.sub("#", text))
+
+
+def _without_digits(text: str) -> bytes:
+    return text.encode(errors="replace").translate(None, b"0123456789")
 
 
 def _complaints(text: str, failed: bool, searches: bool) -> list[str]:

@@ -11,6 +11,7 @@ class ClaudeCode(Recorder):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._lines: set[str] = set()
+        self._aside = False
 
     @staticmethod
     def claims(record: Json) -> bool:
@@ -22,7 +23,11 @@ class ClaudeCode(Recorder):
         if record.get("type") not in ("user", "assistant") or self._seen(record.get("uuid")):
             return
         recording, message = self.recording, record["message"]
+        aside = bool(record.get("isSidechain"))
+        if recording.turns and aside != self._aside:
+            return  # older versions write a subagent's lines into its parent's log
         if not recording.turns:
+            self._aside = aside
             recording.root = record.get("cwd") or recording.root
             if session := record.get("sessionId"):
                 agent = record.get("agentId")
