@@ -126,7 +126,9 @@ def gateways(folder):
             flags = ("--port", 0, "--budget", 10**6, "--upstream", model.url, *store)
             gateway = stack.enter_context(project.start("gateway", *flags))
             stack.callback(gateway.terminate)
-            contenders[name] = requests(gateway.stdout.readline())
+            address = gateway.stdout.readline()
+            assert address, gateway.stderr.read()
+            contenders[name] = requests(address)
         times = side_by_side(contenders, rounds=1000, warm=50)
     local, shared = times["SQLite"] - times["direct"], times["PostgreSQL"] - times["direct"]
     row("A capped gateway's added latency on SQLite", local, " ms")

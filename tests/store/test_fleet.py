@@ -81,9 +81,10 @@ def test_the_cap_holds_for_200_agents_on_four_gateways(fleet):
     assert fleet.total() == Share(spent=pytest.approx(401 * COST))
     until(lambda: sum(run.model_calls for run in fleet.store.runs()) == 401)
     shown = json.loads(fleet.project.handrail("status", "--json", "--store", fleet.url).stdout)
-    assert [(run["budget_spent_usd"], run["interventions"]) for run in shown["runs"]] == [
-        (40.1, 1)
-    ] * 4
+    assert [run["budget_spent_usd"] for run in shown["runs"]] == [40.1] * 4
+    for run in shown["runs"]:
+        said = fleet.store.report(run["id"]).interventions
+        assert [i.code for i in said if i.guard == "budget"] == ["BUDGET_EXCEEDED"]
 
 
 def test_a_killed_gateway_loses_no_settled_spend_and_strands_nothing(fleet):
