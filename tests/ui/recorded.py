@@ -21,10 +21,10 @@ class Recorder:
         self.project, self.store, self.workspace, self.id = project, store, workspace, run_id
         self.clock, self.numbers = itertools.count(1_790_000_000, 2), itertools.count()
         self.steps = 0
-        self.saved = [workspace.start()]
+        self.saved, start = [], workspace.start()
         defaults = {"job": "run", "project": str(project.root), "check": "pytest -q"}
         store.start_run(run_id, r.RunStarted(at=next(self.clock), **defaults | started))
-        self.add(r.Checkpointed, step=0, id=self.saved[0].id, name=self.saved[0].name)
+        self.keep(start)
 
     def add(self, kind, **fields):
         self.store.append(self.id, kind(at=next(self.clock), **fields))
@@ -52,9 +52,9 @@ class Recorder:
         self.keep(self.workspace.checkpoint(f"after step {self.steps - 1}"))
 
     def keep(self, saved):
-        if saved.id != self.saved[-1].id:
+        if saved not in self.saved[-1:]:
             self.saved.append(saved)
-            self.add(r.Checkpointed, step=self.steps, id=saved.id, name=saved.name)
+            self.add(r.Checkpointed, step=self.steps, id=saved.id, name=saved.name, tree=saved.tree)
 
     def intervene(self, guard, code, effect, message="Stop.", delivered=True, **more):
         number = next(self.numbers)

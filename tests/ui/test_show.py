@@ -32,6 +32,7 @@ def test_a_verify_runs_page_compares_with_the_base(project, html):
     assert project.handrail("verify", "--base", "HEAD", "--check", CHECK).returncode == 0
     page = html()
     assert ">1 file<" in page
+    assert "+    return a + b" in page
     assert "handrail undo" not in page
 
 

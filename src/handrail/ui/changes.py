@@ -108,8 +108,11 @@ def _read(
     history: History, report: Report, saved: Sequence[Checkpointed], first: str | None
 ) -> Changes:
     known = {checkpoint.id: checkpoint for checkpoint in history.checkpoints()}
-    if not saved or saved[0].id not in known:
-        raise HandrailError("the run's start is not among them")
+    if not saved or not saved[0].tree:
+        raise HandrailError("the journal does not name the run's start")
+    # `verify` starts from a commit of the user's, which is in no log of checkpoints.
+    start = saved[0]
+    known[start.id] = Checkpoint(id=start.id, tree=start.tree, name=start.name, at=start.at)
     saved = list({record.id: record for record in saved if record.id in known}.values())
     chain = [known[record.id] for record in saved]
     evidence = report.evidence
