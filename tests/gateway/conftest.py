@@ -42,6 +42,7 @@ class Live:
         self._stack.callback(loop.close)
         self._stack.callback(thread.join)
         self._stack.callback(loop.call_soon_threadsafe, loop.stop)
+        self._settle = lambda: wait(asyncio.sleep(0))
         self.base = wait(serving.__aenter__()).url
         self._stack.callback(lambda: wait(serving.__aexit__(None, None, None)))
         self.url = f"{self.base}/p"
@@ -51,6 +52,7 @@ class Live:
 
     @property
     def report(self):
+        self._settle()
         return self.session.journal.report(live=True)
 
     @property

@@ -92,3 +92,27 @@ def test_a_subagent_is_not_sent_back_and_has_its_own_history(scripted, gateway, 
         worker.run()
     assert [turn.text.count("broken\n") > 0 for turn in model.turns] == [False, True, True]
     assert [c.conversation == "main" for c in live.model_calls()] == [False, True, True]
+
+
+def test_a_compacted_history_is_still_the_main_conversation(scripted, gateway, project):
+    model = scripted([call(*LOOK), "Done."])
+    worker = Chat(gateway(model, project, check="false").url, stream=False)
+    worker.step()
+    worker.history = [
+        {"role": "user", "content": "A summary."},
+        {"role": "assistant", "content": "Right."},
+    ]
+    worker.say("Go on.")
+    worker.run()
+    assert len(model.turns) == 3 and "Handrail" in model.turns[2].text
+
+
+def test_a_last_message_that_changes_on_each_retry_repeats_no_result(scripted, gateway):
+    live = gateway(scripted(then=call(*LOOK)))
+    worker = Chat(live.url, stream=False)
+    worker.step()
+    before = worker.history
+    for minute in range(4):
+        worker.history = [*before, {"role": "user", "content": f"The time is 12:0{minute}."}]
+        worker.ask()
+    assert (live.report.steps, live.codes) == (1, [])

@@ -11,7 +11,7 @@ import threading
 import pytest
 import trustme
 
-from handrail.gateway import upstream
+from handrail.gateway import relay, upstream
 from handrail.scripted import Reply, call
 from tests.gateway.agents import MODEL, Anthropic, Chat, Gemini, Responses
 
@@ -223,3 +223,17 @@ def test_a_reply_that_cannot_be_read_carries_no_call_through(scripted, gateway, 
     live = gateway(model)
     assert send(f"{live.url}/v1/messages", HELLO).read() == b"<html>"
     assert send(f"{live.url}/v1/messages", HELLO).status == 502
+
+
+def test_a_stream_with_no_label_and_no_end_is_still_served(listen, gateway, send, monkeypatch):
+    monkeypatch.setattr(relay, "LINGER_SECONDS", 0.01)
+    events = b'data: {"choices": [{"delta": {}, "finish_reason": "stop"}]}\n\ndata: [DONE]\n\n'
+
+    def linger(peer):
+        peer.recv(1 << 16)
+        peer.sendall(b"HTTP/1.1 200 OK\r\n\r\n" + events)
+        while peer.recv(1 << 16):
+            pass
+
+    live = gateway(f"http://{listen(linger)}")
+    assert send(f"{live.url}/v1/chat/completions", HELLO | {"stream": True}).read() == events

@@ -1,6 +1,7 @@
 """Before a request goes out: tell the session what is new in it, and add what the session says."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Sequence
 
 from handrail.core.calls import Call, Result
 from handrail.core.events import Prompt
@@ -11,9 +12,30 @@ from handrail.supervisor.session import MAIN, Session
 from handrail.wire.request import Request
 
 _MOST_NEW_ITEMS = 200
+_ON_ITS_WAY_SECONDS = 0.005
 
 
-async def brief(session: Session, conversation: Conversation, history: History) -> Ruling:
+class Meanwhile:
+    """Work whose outcome changes no request. It is done while the model thinks, or at `finish`."""
+
+    def __init__(self) -> None:
+        self._work: Callable[[], object] | None = None
+
+    def do(self, work: Callable[[], object]) -> None:
+        """Do this once the request is on its way."""
+        self._work = work
+        asyncio.get_running_loop().call_later(_ON_ITS_WAY_SECONDS, self.finish)
+
+    def finish(self) -> None:
+        """Do it now, unless it is done."""
+        work, self._work = self._work, None
+        if work:
+            work()
+
+
+async def brief(
+    session: Session, conversation: Conversation, history: History, meanwhile: Meanwhile
+) -> Ruling:
     """Rule on a request. Each result is observed once, however often the host sends it."""
     request, name = history.request, conversation.name
     end = len(request.keys)
@@ -29,8 +51,10 @@ async def brief(session: Session, conversation: Conversation, history: History) 
     fresh = seen != conversation.seen
     ruling = SILENCE
     if "results" not in session.hooked:
-        batch = _new_results(request, conversation, seen) if fresh else []
-        if batch or (session.project and not request.has_tools):
+        batch = _new_results(request, conversation) if fresh else []
+        if batch and not session.project and session.policy.on_loop in ("off", "warn"):
+            meanwhile.do(lambda: session.observe(batch, name))
+        elif batch or (session.project and not request.has_tools):
             ruling = await session.aobserve(batch, name)
         elif fresh and prompt.text:
             session.user_spoke(name)
@@ -47,16 +71,15 @@ async def brief(session: Session, conversation: Conversation, history: History) 
     return ruling
 
 
-def _new_results(
-    request: Request, conversation: Conversation, seen: str
-) -> Sequence[tuple[Call, Result]]:
-    """Those since the last request. Of a history that we have not followed, only the newest."""
+def _new_results(request: Request, conversation: Conversation) -> Sequence[tuple[Call, Result]]:
+    """Those since the last observed. Of a history that we have not followed, only the newest."""
     recent = request.keys[-_MOST_NEW_ITEMS:]
     start = request.turn_before(len(request.keys)).stop
-    if seen and seen in recent:
-        start = len(request.keys) - len(recent) + recent.index(seen) + 1
-    return [
-        (call, Result(result.text, result.failed))
-        for _, _, found, result in request.results(start)
-        if (call := found or conversation.calls.get(result.id))
-    ]
+    if conversation.observed and conversation.observed in recent:
+        start = len(request.keys) - len(recent) + recent.index(conversation.observed) + 1
+    batch = []
+    for index, _, found, result in request.results(start):
+        conversation.observed = request.keys[index]
+        if call := found or conversation.calls.get(result.id):
+            batch.append((call, Result(result.text, result.failed)))
+    return batch

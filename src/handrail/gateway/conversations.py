@@ -5,6 +5,7 @@ A first request has no reply in it yet, so it joins an earlier first request tha
 same: that is how an agent that only rewords its prompt is seen.
 """
 
+import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -30,11 +31,13 @@ _SUBAGENTS = (
     "x-openai-subagent",
     "x-opencode-parent-session-id",
 )
+_CODEX_ERRAND = re.compile(r'"request_kind":"(?!turn")')
 _CALLER = ("authorization", "x-api-key", "x-goog-api-key", "user-agent")
 _MOST_REMEMBERED = 10_000
 _MOST_OPENINGS = 32
 _END = 256
 _ALIKE = 0.7
+_RANDOM_ID = 20
 
 
 @dataclass(eq=False, slots=True)
@@ -46,6 +49,8 @@ class Conversation:
     """A host's own errand, such as asking for a title. It is paid for, and otherwise left alone."""
     seen: str = ""
     """The key of the last request's history."""
+    observed: str = ""
+    """The key of the last item whose results were observed."""
     calls: dict[str, Call] = field(default_factory=dict)
     """The last reply's calls, kept only where the next request will not repeat them."""
 
@@ -58,6 +63,7 @@ class Conversations:
         self._known: Recent[int, Conversation] = Recent(_MOST_REMEMBERED)
         self._openings: Recent[Conversation, tuple[int, str]] = Recent(_MOST_OPENINGS)
         self._main: Conversation | None = None
+        self._main_tools = b""
         self._tools_seen = False
 
     def place(self, request: Request, headers: Mapping[str, str]) -> Conversation:
@@ -67,6 +73,8 @@ class Conversations:
         subagent = any(name in headers for name in _SUBAGENTS)
         by_host = bool(said) and _SESSIONS[-1] not in headers
         self._tools_seen |= request.has_tools
+        if _CODEX_ERRAND.search(headers.get("x-codex-turn-metadata", "")):
+            return Conversation("side", side=True)
         if not request.has_tools and (
             by_host or self._session.hooked or (in_run and self._tools_seen)
         ):
@@ -77,7 +85,9 @@ class Conversations:
         else:
             found = self._traced(request, hash(tuple(map(headers.get, _CALLER))))
         if in_run and request.has_tools and not subagent and (by_host or self._main is None):
-            found.name, self._main = MAIN, found
+            found.name = MAIN
+            if self._main is None:
+                self._main, self._main_tools = found, request.tools()
         return found
 
     def answered(self, conversation: Conversation, request: Request, reply: Reply) -> None:
@@ -87,7 +97,7 @@ class Conversations:
             stored = request.field("store") is not False
             conversation.calls = {call.id: call for call in reply.calls if stored}
         if reply.calls and conversation not in self._openings.entries:
-            self._known.put(hash((thread_of(request), reply.calls[-1].id)), conversation)
+            self._known.put(_call_key(request, reply.calls[-1]), conversation)
 
     def _traced(self, request: Request, caller: int) -> Conversation:
         if request.previous:
@@ -105,15 +115,17 @@ class Conversations:
         waiting = self._known.get(opening)
         if waiting and self._openings.entries.pop(waiting, None):
             return self._known.put(branch, waiting)
-        return self._known.put(branch, self._slid(request, first) or _new())
+        return self._known.put(branch, self._rewritten(request) or _new())
 
-    def _slid(self, request: Request, first: range) -> Conversation | None:
-        """An agent that drops its oldest turns is known by the call that it answers."""
-        last = request.turn_before(len(request.keys))
-        calls = request.message(last[-1]).calls
-        if last == first or not calls or not calls[-1].id:
-            return None
-        return self._known.get(hash((thread_of(request), calls[-1].id)))
+    def _rewritten(self, request: Request) -> Conversation | None:
+        """An agent that drops or rewrites its oldest turns is known by the call that it answers.
+
+        In a run, a history that begins midway, with the same tools, is the main one compacted.
+        """
+        calls = request.message(request.turn_before(len(request.keys))[-1]).calls
+        if calls and calls[-1].id and (found := self._known.get(_call_key(request, calls[-1]))):
+            return found
+        return self._main if self._main_tools == request.tools() else None
 
     def _alike(self, request: Request, caller: int) -> Conversation:
         last = request.keyed_before(len(request.keys))
@@ -129,6 +141,11 @@ class Conversations:
         found = best if best and scores[best] else _new()
         self._openings.put(found, (caller, ends))
         return found
+
+
+def _call_key(request: Request, call: Call) -> int:
+    """A provider's ids are long and random. A local server may count from 0 each time."""
+    return hash((thread_of(request) if len(call.id) < _RANDOM_ID else "", call.id))
 
 
 def _new() -> Conversation:

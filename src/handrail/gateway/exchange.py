@@ -5,6 +5,7 @@ So the gateway answers the call itself, with an error, and asks the model again.
 reply; the model remembers all of it, because the detour is put back into every later request.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 from handrail.core.calls import Call
 from handrail.core.events import Prompt
 from handrail.core.rulings import Ruling
-from handrail.gateway.briefing import brief
+from handrail.gateway.briefing import Meanwhile, brief
 from handrail.gateway.conversations import Conversations
 from handrail.gateway.edits import Link, StoredEdits
 from handrail.gateway.history import History, thread_of
@@ -29,6 +30,8 @@ from handrail.wire.jsontext import Json, dumps, loads
 from handrail.wire.parts import Answer, Changes, Reply
 from handrail.wire.request import Reader
 from handrail.wire.stream import UNREADABLE
+
+_OPAQUE = ("id", "call_id", "signature", "thoughtSignature", "encrypted_content")
 
 
 @dataclass
@@ -54,6 +57,8 @@ class Exchange:
         self._session = shared.session
         self._dialect = dialect
         self._url = url
+        self._http = http
+        self._meanwhile = Meanwhile()
         self._hidden: list[Json] = []
         """The items that the model has said and heard since the host's request."""
         self._thinking = self._secret = False
@@ -80,13 +85,18 @@ class Exchange:
         """Answer the host."""
         relay = self._relay
         try:
-            return await self._converse()
+            response = await self._converse()
+            if not response.prepared:
+                await response.prepare(self._http)
+                await response.write_eof()
+            return response
         except Refusal as refusal:
             if not (relay.outlet and relay.stream and relay.outlet.response.prepared):
                 raise
             error = self._dialect.error(refusal.status, refusal.code, str(refusal))
             return await relay.outlet.end(relay.stream.error(error))
         finally:
+            self._meanwhile.finish()
             self._request.forget_messages()
             if relay.outlet:
                 relay.outlet.stop()
@@ -95,7 +105,7 @@ class Exchange:
         session, conversation = self._session, self._conversation
         history = History(self._request, await self._shared.edits.of(thread_of(self._request)))
         review = Review(session, conversation, self._request)
-        ruling = await brief(session, conversation, history)
+        ruling = await brief(session, conversation, history, self._meanwhile)
         await history.edits.save()
         while ruling.allowed:
             heard = await self._ask(history, ruling)
@@ -199,7 +209,7 @@ class Exchange:
         items = self._dialect.replay(self._dialect.amend(whole, changes))
         if last or heard.stream:
             self._thinking |= any(self._dialect.message(item).thinking for item in items)
-        said = "\n".join((reply.text, *(str(call.arguments) for call in reply.calls)))
+        said = "\n".join(_words(items))
         self._secret |= self._session.journal.clean(said) != said
         return items
 
@@ -215,6 +225,19 @@ class Exchange:
             for position, text in findings.refused.items()
             for call in [findings.repaired.get(position, reply.calls[position])]
         ]
+
+
+def _words(value: object) -> Iterator[str]:
+    """What the model wrote, without the provider's own opaque strings."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _words(inner)
+    elif isinstance(value, dict):
+        for name, inner in value.items():
+            if name not in _OPAQUE:
+                yield from _words(inner)
 
 
 def _changes(findings: Findings) -> Changes:

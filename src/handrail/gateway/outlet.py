@@ -66,6 +66,7 @@ class Outlet:
 
         async def beat() -> None:
             with contextlib.suppress(ConnectionError):
+                await self.response.prepare(self._request)
                 await self.write(event())
 
         def tick() -> None:

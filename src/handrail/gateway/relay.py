@@ -1,5 +1,6 @@
 """One call to the provider: reserve, forward, pass on what streams, settle and journal."""
 
+import asyncio
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,7 @@ from handrail.wire.request import Request
 from handrail.wire.stream import UNREADABLE, Stream
 
 MOST_REPLY_BYTES = 256 << 20
+LINGER_SECONDS = 5.0
 CLIENT_LEFT = 499
 NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError)
 _NOT_CONNECTED = (
@@ -108,10 +110,17 @@ class Relay:
         async with response:
             if heard.billed:
                 self._session.journal.sent(body)
-            if heard.billed and "text/event-stream" in response.headers.get("content-type", ""):
+            if heard.billed and self._is_stream(response.headers.get("content-type", "")):
                 await self._listen(response, heard, heard.headers)
             else:
                 await self._read(response, heard)
+
+    def _is_stream(self, content_type: str) -> bool:
+        """Not every server labels its streams."""
+        if "json" in content_type:
+            return False
+        asked = self._request.text("stream") == b"true" or "alt=sse" in self._url
+        return asked or "text/event-stream" in content_type
 
     async def _read(self, response: aiohttp.ClientResponse, heard: Heard) -> None:
         try:
@@ -176,7 +185,7 @@ class Relay:
             reservation,
             reply.usage if reply else None,
             billed=heard.billed,
-            complete=heard.reply is not None,
+            complete=heard.reply is not None and not heard.broken,
             reply_bytes=size or len(heard.body),
             model=str(reply.model) if reply else "",
         )
@@ -231,7 +240,11 @@ def _cause(error: aiohttp.ClientConnectorError) -> str:
 
 
 async def _next_chunk(response: aiohttp.ClientResponse, heard: Heard) -> bytes:
+    """A server may keep the connection open after its last event, which we are holding."""
     try:
+        if heard.stream and heard.stream.complete and not response.content.is_eof():
+            async with asyncio.timeout(LINGER_SECONDS):
+                return await response.content.readany()
         return await response.content.readany()
     except NETWORK_ERRORS:
         heard.broken = True
@@ -241,7 +254,7 @@ async def _next_chunk(response: aiohttp.ClientResponse, heard: Heard) -> bytes:
 def _terms(request: Request) -> dict[str, Any]:
     """What the budget needs to know of a request, besides its size."""
     limits = (request.field(*path) for path in request.dialect.output_limits)
-    limit = next((int(limit) for limit in limits if limit and limit > 0), None)
+    limit = next((min(int(limit), 10**9) for limit in limits if limit and limit > 0), None)
     hidden = request.previous or request.field("cachedContent") or request.field("conversation")
     return {
         "max_output": limit and limit * (several_choices(request) or 1),

@@ -68,7 +68,7 @@ class Review:
             )
             if call is not original:
                 findings.repaired[position] = call
-            if ruling.allowed and "calls" not in session.hooked:
+            if ruling.allowed and session.project and "calls" not in session.hooked:
                 ruling = await session.apropose(call, name)
             if not ruling.allowed:
                 findings.refused[position] = self._told(ruling)
@@ -121,7 +121,7 @@ def refusal_for(session: Session, ruling: Ruling) -> Refusal:
 def several_choices(request: Request) -> int:
     """How many replies the request asks for, if that is more than one; else 0."""
     count = request.field("n") or request.field("generationConfig", "candidateCount") or 1
-    return int(count) if count > 1 else 0
+    return min(int(count), 1000) if count > 1 else 0
 
 
 @functools.lru_cache(maxsize=32)

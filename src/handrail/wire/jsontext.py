@@ -41,7 +41,7 @@ def _decode(decoder: msgspec.json.Decoder[Any], text: bytes) -> Any:
 def loads(text: bytes) -> Any:
     """The value of a JSON text. Raises ValueError."""
     value = _decode(_ANY, text)
-    if len(text) > 2 * MOST_NESTING:
+    if len(text) > 2 * MOST_NESTING and text.count(b"[") + text.count(b"{") > MOST_NESTING:
         level = [value]
         for _ in range(MOST_NESTING + 1):
             level = [

@@ -11,7 +11,8 @@ from handrail.wire.jsontext import Span, dumps, loads
 from handrail.wire.parts import Message, Role, ToolResult
 
 _MOST_KEPT = 256
-_MOST_KEPT_BYTES = 32 << 20
+_MOST_KEPT_BYTES = 20 << 20
+_BYTES_AN_ITEM = 250
 _PROBE_BYTES = 128
 
 
@@ -197,14 +198,18 @@ class Reader:
             end = request.spans[max(len(request.spans) - 3, 0)][1]
             at = max(end - _PROBE_BYTES, 0)
             self._kept[request] = (at, body[at:end])
-            self._bytes += len(body)
+            self._bytes += _weight(request)
         while len(self._kept) > _MOST_KEPT or self._bytes > _MOST_KEPT_BYTES:
             self._drop(next(iter(self._kept)))
         return request
 
     def _drop(self, request: Request) -> None:
         del self._kept[request]
-        self._bytes -= len(request.body)
+        self._bytes -= _weight(request)
+
+
+def _weight(request: Request) -> int:
+    return len(request.body) + _BYTES_AN_ITEM * len(request.spans)
 
 
 def _answers(result: ToolResult, call: Call) -> bool:
@@ -213,6 +218,6 @@ def _answers(result: ToolResult, call: Call) -> bool:
 
 def _next_key(key: str, message: Message) -> str:
     parts = [key, message.role, message.text]
-    parts += [call.id or f"{call.name}{dumps(call.arguments)!r}" for call in message.calls]
+    parts += [call.name + (call.id or dumps(call.arguments).decode()) for call in message.calls]
     parts += [result.id or result.name for result in message.results]
     return blake2b("\0".join(parts).encode(), digest_size=12).hexdigest()

@@ -1,0 +1,227 @@
+"""The gateway beside Portkey and LiteLLM, in a network namespace that has only loopback.
+
+Handrail is `handrail gateway --budget`, with its default guards, SQLite journal and ledger, and
+real prices. Conversations are drawn afresh on each run from real source text. Each grows by one
+tool call and result a request, and every reply has a new tool call to check. Added latency is the
+median through a gateway, less the median straight to a provider that answers at once; all take
+turns with the same request. The client and the provider share the machine with the gateways.
+
+    python3 -m venv .tools/litellm && .tools/litellm/bin/pip install 'litellm[proxy]'
+    npm install --ignore-scripts --prefix .tools/portkey @portkey-ai/gateway
+"""
+
+import contextlib
+import fcntl
+import http.client
+import json
+import secrets
+import socket
+import statistics
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
+
+import psutil
+
+from benchmarks.gateway_traffic import MODELS, Conversation
+from benchmarks.measure import row
+from tests.support.project import BIN, CHECKOUT, TOOLS, clean_environment
+
+DIRECT, DIRECT_STREAM, OURS, OURS_STREAM, OURS_TRIM, PORTKEY, LITELLM = range(8101, 8108)
+PORTKEY_PROGRAM = TOOLS / "portkey/node_modules/@portkey-ai/gateway/build/start-server.js"
+LITELLM_PROGRAM = TOOLS / "litellm/bin/litellm"
+KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM starts only with a key of its own.
+HEADERS = {
+    "content-type": "application/json",
+    "authorization": f"Bearer {KEY}",
+    "x-portkey-provider": "openai",
+    "x-portkey-custom-host": f"http://127.0.0.1:{DIRECT}/v1",
+}
+SIZES = {"20 KB": 20_000, "200 KB": 200_000, "1 MB": 1_000_000}
+
+
+def main():
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        command = ["unshare", "--map-root-user", "--net", sys.executable, "-m", __spec__.name]
+        subprocess.run(command, cwd=CHECKOUT, check=True)
+        return
+    for program in (PORTKEY_PROGRAM, LITELLM_PROGRAM):
+        if not program.exists():
+            sys.exit(f"{program} is missing. The top of benchmarks/gateway.py says how to get it.")
+    bring_up_loopback()
+    with tempfile.TemporaryDirectory() as home, contextlib.ExitStack() as stack:
+        processes = Processes(stack, Path(home))
+        processes.start(
+            DIRECT, sys.executable, "-m", "benchmarks.gateway_traffic", DIRECT, DIRECT_STREAM
+        )
+        ours = processes.handrail(OURS, DIRECT)
+        processes.start(PORTKEY, "node", PORTKEY_PROGRAM, f"--port={PORTKEY}", "--headless")
+        latency()
+        throughput()
+        dialects(processes)
+        endurance(ours)
+        streaming(processes)
+
+
+def bring_up_loopback():
+    set_flags, up_and_running = 0x8914, 0x41
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, set_flags, struct.pack("16sH22x", b"lo", up_and_running))
+
+
+class Processes:
+    def __init__(self, stack, home):
+        self.stack, self.home = stack, home
+        self.env = clean_environment(home) | {
+            "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+            "LITELLM_MASTER_KEY": KEY,
+            "PYTHONPATH": str(CHECKOUT),
+        }
+
+    def start(self, port, *command):
+        log = self.stack.enter_context((self.home / f"{port}.log").open("w+"))
+        quiet = {"stdout": log, "stderr": log}
+        process = subprocess.Popen([*map(str, command)], cwd=self.home, env=self.env, **quiet)
+        self.stack.enter_context(process)
+        self.stack.callback(process.kill)
+        while process.poll() is None:
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                return process
+            time.sleep(0.1)
+        log.seek(0)
+        raise SystemExit(f"{command[0]} did not start:\n{log.read()[-2000:]}")
+
+    def handrail(self, port, provider, *more):
+        options = ["--port", port, "--upstream", f"http://127.0.0.1:{provider}", "--budget", 10**6]
+        return self.start(port, BIN / "handrail", "gateway", *options, *more)
+
+
+def connect(port):
+    return contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=120))
+
+
+def post(connection, path, body):
+    start = time.perf_counter()
+    connection.request("POST", path, body, HEADERS)
+    response = connection.getresponse()
+    answer = response.read()
+    taken = time.perf_counter() - start
+    assert response.status == 200 and b"bash" in answer, answer[:500]
+    return taken * 1000
+
+
+def added(ports, size, dialect="chat", *, conversations=8, steps=12, **options):
+    """The milliseconds that each port adds to the first. A conversation starts a little small."""
+    times = {port: [] for port in ports}
+    with contextlib.ExitStack() as stack:
+        connections = {port: stack.enter_context(connect(port)) for port in ports}
+        for _ in range(conversations):
+            conversation = Conversation(dialect, size - min(size // 2, 1200 * steps), **options)
+            for step in range(steps):
+                body = conversation.next()
+                for port, connection in connections.items():
+                    taken = post(connection, conversation.path, body)
+                    times[port] += [taken] if step else []
+    direct, *others = map(statistics.median, times.values())
+    return [other - direct for other in others]
+
+
+def latency():
+    added([DIRECT, OURS, PORTKEY], 20_000, conversations=30)
+    for name, size in SIZES.items():
+        ours, theirs = added(
+            [DIRECT, OURS, PORTKEY], size, conversations=16, steps=8 if size < 10**5 else 12
+        )
+        row(
+            f"Added latency at {name}, times less than Portkey",
+            theirs / ours,
+            "x",
+            at_least=3 if size < 10**5 else 5,
+            detail=f"{ours:.2f} ms, against {theirs:.2f} ms",
+        )
+
+
+def throughput():
+    def work(port, bodies):
+        with connect(port) as connection:
+            for body in bodies:
+                post(connection, "/v1/chat/completions", body)
+
+    rates = {OURS: [], PORTKEY: []}
+    for _ in range(3):
+        conversations = [Conversation("chat", 160_000) for _ in range(16)]
+        batches = [[conversation.next() for _ in range(40)] for conversation in conversations]
+        for port, measured in rates.items():
+            start = time.perf_counter()
+            with ThreadPoolExecutor(16) as pool:
+                list(pool.map(work, [port] * 16, batches))
+            measured.append(16 * 40 / (time.perf_counter() - start))
+    ours, theirs = map(statistics.median, rates.values())
+    measure = "Requests a second at 200 KB, 16 connections, times Portkey's"
+    row(measure, ours / theirs, "x", at_least=5, detail=f"{ours:.0f}, against {theirs:.0f}")
+
+
+def dialects(processes):
+    variants = {
+        "Anthropic Messages, with moving cache markers": (OURS, "anthropic"),
+        "OpenAI Responses": (OURS, "responses"),
+        "Gemini": (OURS, "gemini"),
+    }
+    if find_spec("handrail.gateway.trimming"):
+        processes.handrail(OURS_TRIM, DIRECT, "--trim")
+        variants["OpenAI chat, with `--trim`"] = (OURS_TRIM, "chat")
+    for name, (port, dialect) in variants.items():
+        pairs = [
+            (
+                added([DIRECT, port], 200_000, dialect, conversations=1)[0],
+                added([DIRECT, OURS], 200_000, conversations=1)[0],
+            )
+            for _ in range(12)
+        ]
+        variant, plain = map(statistics.median, zip(*pairs, strict=True))
+        detail = f"{variant:.2f} ms, against {plain:.2f} ms"
+        row(f"{name}, times plain chat at 200 KB", variant / plain, "x", at_most=2, detail=detail)
+
+
+def endurance(process):
+    """Nine results and one model call make ten journal events a request."""
+    with connect(OURS) as connection:
+        for _ in range(250):
+            conversation = Conversation("chat", 20_000, calls=9, output=400)
+            for _ in range(40):
+                post(connection, conversation.path, conversation.next())
+    resident = psutil.Process(process.pid).memory_info().rss / 1e6
+    row("Memory after 10,000 more requests", resident, " MB", at_most=150, detail="resident")
+    with tempfile.TemporaryDirectory() as home, contextlib.ExitStack() as stack:
+        Processes(stack, Path(home)).handrail(OURS_STREAM, DIRECT)
+        full, new = added([DIRECT, OURS, OURS_STREAM], 200_000, conversations=16)
+    measure = "Added latency with 100,000 journal events, times a new journal's"
+    row(measure, full / new, "x", at_most=1.2, detail=f"{full:.2f} ms, against {new:.2f} ms")
+
+
+def streaming(processes):
+    provider = {"api_base": f"http://127.0.0.1:{DIRECT_STREAM}/v1", "api_key": "dummy"}
+    model = {"model": f"openai/{MODELS['chat']}"} | provider
+    config = processes.home / "litellm.yaml"
+    config.write_text(
+        json.dumps({"model_list": [{"model_name": MODELS["chat"], "litellm_params": model}]})
+    )
+    processes.start(
+        LITELLM, LITELLM_PROGRAM, "--config", config, "--host", "127.0.0.1", "--port", LITELLM
+    )
+    processes.handrail(OURS_STREAM, DIRECT_STREAM)
+    ours, theirs = added(
+        [DIRECT_STREAM, OURS_STREAM, LITELLM], 200_000, conversations=4, stream=True
+    )
+    measure = "Added latency on a 300-chunk stream, times less than LiteLLM"
+    detail = f"{ours:.2f} ms, against {theirs:.0f} ms"
+    row(measure, theirs / max(ours, 0.01), "x", at_least=30, detail=detail)
+
+
+if __name__ == "__main__":
+    main()
