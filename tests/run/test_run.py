@@ -99,6 +99,8 @@ def test_a_signal_leaves_no_process_and_loses_nothing(project, number):
     assert (report["ended"], report["verdict"]) == ("interrupted", "inconclusive")
     project.handrail("undo", "--yes", "--path", "src/calc.py")
     assert project.read("src/calc.py") == BUGGY
+    mentioned = report["run"] in project.handrail("run", "true").stderr
+    assert mentioned == (number == signal.SIGKILL)
 
 
 def test_giving_up_from_the_shell_ends_the_run_with_the_reason(project):

@@ -15,6 +15,7 @@ from handrail.core.settings import Settings
 from handrail.hooks.wiring import prepare
 from handrail.run.live import supervise
 from handrail.supervisor.lifetime import build_policy, conclude, open_session, take_baseline
+from handrail.supervisor.session import Session
 
 
 def run_agent(
@@ -42,9 +43,16 @@ def run_agent(
         command=shlex.join(argv),
         unattended=unattended,
     ) as session:
+        _mention_a_killed_run(session, say)
         try:
             take_baseline(session)
             status = uvloop.run(supervise(session, wiring, stdout))
         except KeyboardInterrupt:
             status = None
         return conclude(session, interrupted=status is None, agent_exit_status=status)
+
+
+def _mention_a_killed_run(session: Session, say: Callable[[str], None]) -> None:
+    for run in session.journal.store.runs(session.policy.root, live=False, limit=1):
+        if run.killed:
+            say(f"Run {run.id} was killed before its verdict. See `handrail show {run.id}`.")

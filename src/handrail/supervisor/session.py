@@ -26,7 +26,7 @@ from handrail.supervisor.spend import Spend
 Duty = Literal["opening", "calls", "results", "finishing"]
 V = TypeVar("V")
 MAIN = "main"
-_MOST_REMEMBERED = 10_000
+_MOST_REMEMBERED = 500  # A long conversation's history takes about 130 KB.
 
 
 class Session:
@@ -171,6 +171,9 @@ class Session:
             if intervention.guard == "loop":
                 message = self.journal.clean(intervention.message)
                 self.journal.alerts.send("looping", message, about=conversation)
+            if not self.policy.root:
+                told = f"{conversation}: {intervention.label}: {intervention.message}"
+                self._say(self.journal.clean(told))
             if intervention.effect == "halt":
                 self._halt(intervention, conversation)
         return ruling
