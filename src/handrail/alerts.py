@@ -146,9 +146,7 @@ def _apprise(scheme: str, url: str) -> Deliver:
     try:
         import apprise
     except ImportError as error:
-        raise UsageError(
-            f"--alert {scheme}://... needs apprise: pip install 'handrail[alerts]'."
-        ) from error
+        raise UsageError(f"--alert {scheme}://... needs apprise: pip install apprise.") from error
     service = apprise.Apprise()
     if not service.add(url):
         raise UsageError(f"--alert: apprise does not accept this {scheme}:// URL.")

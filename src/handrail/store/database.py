@@ -207,7 +207,7 @@ class Postgres(Database):
             import psycopg
             from psycopg.conninfo import conninfo_to_dict
         except ImportError as error:
-            raise UsageError("--store needs psycopg: pip install 'handrail[postgres]'.") from error
+            raise UsageError("--store needs psycopg: pip install 'psycopg[binary]'.") from error
         self._errors = (psycopg.Error, OSError)
         self._url = url
         try:
