@@ -81,6 +81,8 @@ def test_a_folder_with_a_file_for_each_event():
     [
         ("run.jsonl", lambda text: ("\ufeff\r\n" + text.replace("\n", "\r\n \r\n")).encode()),
         ("run.jsonl", lambda text: text.rstrip().encode()),
+        ("run.jsonl", lambda text: text.replace("{", '{"score": NaN, ', 1)),
+        ("run.jsonl", lambda text: text.replace('"role": "assistant"', '"role": "Assistant"')),
         ("run.JSONL.GZ", lambda text: gzip.compress(text.encode("utf-8-sig"))),
         ("run.jsonl.xz", lambda text: lzma.compress(text.encode())),
         ("run.jsonl.bz2", lambda text: bz2.compress(text.encode())),

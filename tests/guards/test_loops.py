@@ -218,6 +218,21 @@ def test_a_file_that_mentions_errors_is_not_a_failure():
     assert play([c for n in range(8) for c in (read("a.md", source), read(f"{n}.py"))]) == []
 
 
+@pytest.mark.parametrize(
+    "said",
+    ["Updated ui/error-page.tsx", "Edit applied.\n\nErrors in this file:\nERROR: x is unused"],
+)
+def test_a_successful_edit_that_mentions_errors_is_not_a_failure(said):
+    assert play([edit(f"v{n}", f"v{n + 1}", text=said) for n in range(9)]) == []
+
+
+def test_a_list_of_pending_tasks_does_not_make_retries_polls():
+    def plan(n):
+        return "todo_write", {"todos": [n]}, f"task {n}: pending"
+
+    assert play([c for n in range(3) for c in (plan(n), sh("pytest", FAILS))])
+
+
 def test_timeouts_are_told_once_despite_edits():
     late = sh("python train.py", "Command timed out after 600 seconds")
     seen = play([c for n in range(8) for c in (edit(f"v{n}", f"v{n + 1}"), late)])

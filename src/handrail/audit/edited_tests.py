@@ -36,7 +36,7 @@ def _in_project(path: str, root: str) -> str | None:
 
 def _failed(step: Step) -> bool:
     """A shell command may write a file and then fail, as `sed -i ... && pytest` does."""
-    outcome = outcome_of(step.result, shows_files=False)
+    outcome = outcome_of(step.action, step.result)
     return outcome.refused or (step.action.kind != "shell" and bool(outcome.error))
 
 

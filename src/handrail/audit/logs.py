@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import json
 import lzma
 import os
 import re
@@ -28,7 +29,7 @@ from handrail.audit.readers import (
     swe_agent,
 )
 from handrail.audit.recording import Recorder, Recording
-from handrail.wire.jsontext import Json, loads
+from handrail.wire.jsontext import Json, dumps, loads
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -62,6 +63,7 @@ _ENDINGS = re.compile(
 _BY_LINES = re.compile(r"\.(?:jsonl|ndjson)", re.I)
 _EVENT_FILE = re.compile(r"(?:event-)?(\d+)[\w-]*\.json")
 _UNREADABLE = (OSError, EOFError, lzma.LZMAError, zlib.error, zstd.ZstdError)
+_MOST_REPORTED = 100
 _LONGEST_RECORD = 1 << 29
 
 
@@ -97,6 +99,7 @@ class Log:
         self.position = 0
         """How many of the file's bytes have been read."""
         self._complain = complain
+        self._skipped = 0
         self._strays: list[str] = []
         self._name = _ENDINGS.sub("", path.parent.name if path.is_dir() else path.name)
 
@@ -110,6 +113,8 @@ class Log:
                 yield from self._runs(self._records())
         except sqlite3.Error as error:
             self._complain(f"{self.path}: cannot be read as an opencode database: {error}.")
+        if self._skipped > _MOST_REPORTED:
+            self._complain(f"{self.path}: skipped {self._skipped - _MOST_REPORTED:,} more.")
 
     def _runs(self, records: Iterator[tuple[str, Json]]) -> Iterator[Recording]:
         events: Recorder | None = None
@@ -150,7 +155,7 @@ class Log:
         """Until the format is known, this may be a log's header, or a file that is no log."""
         if self.recognised:
             self._skip(place, "not a recorded run")
-        elif len(self._strays) < 100:
+        elif len(self._strays) < _MOST_REPORTED:
             self._strays.append(place)
 
     def _records(self) -> Iterator[tuple[str, Json]]:
@@ -188,7 +193,8 @@ class Log:
             if first and line.startswith("\ufffd\ufffd"):  # the byte-order mark of UTF-16
                 self._complain(f"{self.path}: not UTF-8 text. Save it as UTF-8.")
                 return
-            if first and not (by_lines or line.rstrip().endswith(("}", "]"))):
+            unclosed = first and not line.rstrip().endswith(("}", "]"))
+            if unclosed and (line.strip() == "[" or not by_lines):
                 yield from self._parsed("", line + file.read(_LONGEST_RECORD))
                 return
             first = False
@@ -197,14 +203,23 @@ class Log:
     def _parsed(self, place: str, text: str) -> Iterator[tuple[str, Any]]:
         try:
             # Files that were joined end to end keep each one's byte-order mark.
-            value = loads(text.removeprefix("\ufeff").encode())
-        except ValueError as error:
+            value = _value(text.removeprefix("\ufeff"))
+        except (RecursionError, ValueError) as error:
             self._skip(place, str(error))
         else:
             yield place, value
 
     def _skip(self, place: str, why: str) -> None:
-        self._complain(f"{self.path}{place}: skipped: {why}.")
+        self._skipped += 1
+        if self._skipped <= _MOST_REPORTED:
+            self._complain(f"{self.path}{place}: skipped: {why}.")
+
+
+def _value(text: str) -> Any:
+    """Agents written in Python log NaN and Infinity, which JSON lacks. They read as null."""
+    if "NaN" in text or "Infinity" in text:
+        return loads(dumps(json.loads(text, parse_constant=lambda _: None)))
+    return loads(text.encode())
 
 
 def _open(path: Path) -> IO[str]:

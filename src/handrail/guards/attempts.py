@@ -14,8 +14,8 @@ _SCRIPT = re.compile(r"""\n| -[ce] ["']""")
 _WORD = re.compile(r"[\w./-]+")
 _WAITS = re.compile(r"(?<![a-z])(?:sleep|wait|poll)(?![a-z./])")
 _UNFINISHED = re.compile(
-    r"\b(?:pending|queued|in.progress|still running|not (?:yet|ready|finished)|no new output"
-    r"|waiting|(?:status|state|is|process|script)\W{1,4}running)\b|^running\W*$"
+    r"\b(?:(?<!\d )pending|queued|in.progress|still running|not (?:yet|ready|finished)"
+    r"|no new output|waiting|(?:status|state|is|process|script)\W{1,4}running)\b|^running\W*$"
 )
 
 
@@ -45,8 +45,10 @@ class Attempt(Struct, frozen=True, kw_only=True):
     """The call is an edit tool's, or appends: made twice, it may put its text in twice."""
     opaque: bool
     """An unknown tool or an inline script that succeeded: only the disk can say if it edited."""
+    sleeps: bool
+    """The call passes time."""
     waits: bool
-    """The call passes time, or its result says that something is not finished."""
+    """The call sleeps, or its result says that something is not finished."""
     quiet: bool
     """The result is so short that different work may well give the same one."""
     at: float | None
@@ -72,7 +74,9 @@ def attempt_of(step: Step, outcome: Outcome, turn: int, at: float | None) -> Att
     subject = action.subject[: 2 * _WORDING].strip().partition("\n")[0]
     # `sed -i ... && pytest` has edited, whatever the tests say.
     done = not (outcome.refused if action.kind == "shell" else outcome.error)
-    waits = action.kind != "edit" and not outcome.refused and _waits(step, wording, outcome)
+    may_wait = action.kind != "edit" and not outcome.refused
+    sleeps = may_wait and _sleeps(step, wording)
+    waits = sleeps or (may_wait and _unfinished(outcome.text))
     unknown = action.kind == "other" or bool(_SCRIPT.search(wording))
     appends = any(write.change and write.change.append for write in action.writes)
     return Attempt(
@@ -91,6 +95,7 @@ def attempt_of(step: Step, outcome: Outcome, turn: int, at: float | None) -> Att
         edits=done and (bool(action.writes) or action.kind == "edit"),
         types_text=done and (appends or action.kind == "edit"),
         opaque=unknown and action.may_write and not (outcome.error or action.writes or waits),
+        sleeps=sleeps,
         waits=waits,
         quiet=len(outcome.text) < _SHORT,
         at=at,
@@ -105,9 +110,8 @@ def _wording(step: Step) -> str:
     arguments = step.call.arguments
     if isinstance(arguments, str):
         text = arguments
-    elif (
-        step.action.kind == "shell"
-        and (command := arguments.get("command", arguments.get("cmd"))) is not None
+    elif step.action.kind == "shell" and (
+        command := arguments.get("command", arguments.get("cmd"))
     ):
         text = " ".join(map(str, command)) if isinstance(command, list) else str(command)
     else:
@@ -115,12 +119,13 @@ def _wording(step: Step) -> str:
     return text if len(text) <= 2 * _WORDING else text[:_WORDING] + text[-_WORDING:]
 
 
-def _waits(step: Step, wording: str, outcome: Outcome) -> bool:
+def _sleeps(step: Step, wording: str) -> bool:
     arguments = step.call.arguments
     empty_command = step.action.kind == "shell" and not step.action.subject.strip()
     if empty_command or (not isinstance(arguments, str) and arguments.get("command") == ""):
         return True
-    if _WAITS.search(f"{step.call.name} {wording}".lower()):
-        return True
-    text = outcome.text if len(outcome.text) < _SHORT else outcome.text[:200]
-    return bool(_UNFINISHED.search(text.lower()))
+    return bool(_WAITS.search(f"{step.call.name} {wording}".lower()))
+
+
+def _unfinished(text: str) -> bool:
+    return bool(_UNFINISHED.search(text.lower() if len(text) < _SHORT else text[:200].lower()))

@@ -73,9 +73,8 @@ def finished(policy: Policy, history: History, event: Finished) -> tuple[History
             advice=pattern.advice,
         )
     attempts = (*past, *batch.values())[-limits.window * _CALLS_A_TURN :]
-    return History(
-        attempts, turn, history.version, event.tree, history.seen, tuple(looping)
-    ), ruling
+    history = History(attempts, turn, history.version, event.tree, history.seen, tuple(looping))
+    return history, ruling
 
 
 def _find(limits: LoopLimits, past: Sequence[Attempt], now: Attempt) -> Pattern | None:
@@ -95,7 +94,7 @@ def _place(
     history: History, past: Sequence[Attempt], step: Step, event: Finished
 ) -> tuple[History, Attempt]:
     """Add to a call the facts that depend on what came before it."""
-    outcome = outcome_of(step.result, shows_files=not step.action.may_write)
+    outcome = outcome_of(step.action, step.result)
     now = attempt_of(step, outcome, history.turn + 1, event.at)
     earlier = [a for a in past if a.call == now.call]
     twin = next((a for a in reversed(earlier) if a.outcome == now.outcome), None)
@@ -126,7 +125,7 @@ def _as_poll(past: Sequence[Attempt], now: Attempt, twin: Attempt | None) -> Att
     slow = now.at is not None and twin.at is not None and now.at - twin.at >= SLOW_POLL
     # A command that changes the disk each time may be working through a queue.
     patient = not (now.error or now.edits) and ((slow and not between) or now.on_disk)
-    if not (now.waits or patient or (not now.edits and any(a.waits for a in between))):
+    if not (now.waits or patient or (not now.edits and any(a.sleeps for a in between))):
         return now
     if twin.version == now.version and all(a.stale for a in between):
         since = twin.at if twin.since is None else twin.since

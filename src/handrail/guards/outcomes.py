@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from handrail.core.calls import Result
+from handrail.core.calls import Action, Result
 
 _LONG = 1 << 16
 """A longer result is compared by its words and its complaints, which is much quicker."""
@@ -37,8 +37,9 @@ _NAMED = re.compile(
 
 _STATUS = re.compile(r"(?:exit(?:ed)?|return)(?: with)?[ _]?(?:code|status)\W{1,4}?(-?\d+)")
 _COMPLAINT = re.compile(
-    r"(?:errors?|exception|fail(?:ed|ure|s)?|fatal|panic|denied|refused|invalid|cannot|can't"
-    r"|could not|couldn't|unable to|not found|no such|does not exist|timed out|killed)\b(?![./_]\w)"
+    r"(?<![/_-])(?:errors?|exception|fail(?:ed|ure|s)?|fatal|panic|denied|refused|invalid"
+    r"|cannot|can't|could not|couldn't|unable to|not found|no such|does not exist|timed out"
+    r"|killed)\b(?![./_-]\w)"
 )
 _NO_COMPLAINT = re.compile(
     r"\b(?:0|no|without) (?:errors?|fail\w*)|(?:errors?|fail\w*)\W{1,3}(?:0|none|null|false)\b"
@@ -65,8 +66,8 @@ class Outcome(Struct, frozen=True):
     refused: bool = False
 
 
-def outcome_of(result: Result, *, shows_files: bool) -> Outcome:
-    """Read a result. If the call `shows_files`, a long text that mentions errors is no failure."""
+def outcome_of(action: Action, result: Result) -> Outcome:
+    """Read a call's result."""
     text = result.text
     if "(Handrail, step " in text and (ours := _OURS.search(text)):
         if ours[1] not in _ADVICE and ours.start() < _OPENING:
@@ -74,12 +75,21 @@ def outcome_of(result: Result, *, shows_files: bool) -> Outcome:
             return Outcome(refusal, hash(refusal), refusal, ours[1], refused=True)
         text = _before(text, ours.start())
     text = text.strip()
-    unsure = result.failed is None and not (shows_files and len(text) > _OPENING)
-    said = _complaints(text, bool(result.failed), shows_files) if result.failed or unsure else []
+    said = []
+    if result.failed or (result.failed is None and _may_report_failure(action, text)):
+        said = _complaints(text, bool(result.failed), searches=not action.may_write)
     error = _POSITION.sub("#", _steady("\n".join(said))) if said else ""
     key = hash(_steady(text) if len(text) < _LONG else (_without_digits(text), error))
     quote = next(filter(_NAMES_ERROR.search, said), said[0]) if said else ""
     return Outcome(text, key, error, quote)
+
+
+def _may_report_failure(action: Action, text: str) -> bool:
+    """A file may mention errors, and so may the code or the diagnostics after a successful edit."""
+    if action.kind == "edit":
+        opening = text[:_OPENING].lower()
+        return _complains(opening.partition("\n")[0]) or bool(_STATUS.search(opening))
+    return action.may_write or len(text) <= _OPENING
 
 
 def _before(text: str, start: int) -> str:
@@ -99,7 +109,7 @@ def _without_digits(text: str) -> bytes:
     return text.encode(errors="replace").translate(None, b"0123456789")
 
 
-def _complaints(text: str, failed: bool, searches: bool) -> list[str]:
+def _complaints(text: str, failed: bool, *, searches: bool) -> list[str]:
     """The lines that say what went wrong. Programs put them at the start or at the end."""
     head = tail = text
     if len(text) > _OPENING:

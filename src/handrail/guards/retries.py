@@ -13,7 +13,8 @@ def same_failure(limits: LoopLimits, past: Sequence[Attempt], now: Attempt) -> P
     """Reworded calls that end in one error, with no real edit between."""
     if not now.error:
         return None
-    edited = max((a.turn for a in (*past, now) if a.change and (a.edits or not a.error)), default=0)
+    edits = (a for a in (*past, now) if a.edits or a.opaque or (a.change and not a.error))
+    edited = max((a.turn for a in edits), default=0)
     alike = [a for a in past if a.error == now.error and _retries(limits, a, now, edited)]
     same = [*{a.turn: a for a in alike}.values(), now]
     if len(same) < limits.repeats:

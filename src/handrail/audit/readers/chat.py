@@ -3,6 +3,9 @@
 from handrail.audit.recording import Recorder
 from handrail.wire.dialects import ANTHROPIC, CHAT
 from handrail.wire.jsontext import Json
+from handrail.wire.parts import Message
+
+_ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
 class Chat(Recorder):
@@ -18,7 +21,15 @@ class Chat(Recorder):
             self.recording.id = str(record["id"])
         self.recording.model = record.get("model") or ""
         for item in record["messages"]:
-            self.heard((ANTHROPIC if _has_tool_blocks(item) else CHAT).message(item))
+            self.heard(chat_message(item))
+
+
+def chat_message(item: Json) -> Message:
+    """Read one message. An unknown role is an error: taken for the user's, it would hide calls."""
+    role = item["role"].strip().lower()
+    if role not in _ROLES:
+        raise ValueError(f"a message has the unknown role {role[:40]!r}")
+    return (ANTHROPIC if _has_tool_blocks(item) else CHAT).message(item | {"role": role})
 
 
 def _has_tool_blocks(item: Json) -> bool:

@@ -2,9 +2,10 @@
 
 import re
 
+from handrail.audit.readers.chat import chat_message
 from handrail.audit.recording import Recorder
 from handrail.core.calls import Call, Result
-from handrail.wire.dialects import CHAT, RESPONSES
+from handrail.wire.dialects import RESPONSES
 from handrail.wire.jsontext import Json
 from handrail.wire.openai import read_usage
 from handrail.wire.parts import Message
@@ -30,18 +31,18 @@ class Mini(Recorder):
         fenced = False
         for item in record["messages"]:
             extra = item.get("extra") or {}
-            if item.get("role") == "assistant":
-                fenced = self._reply(CHAT.message(item), extra.get("response"))
-            elif item.get("object") == "response":
+            if item.get("object") == "response":
                 reply = RESPONSES.reply(item)
                 self.replied(reply.text, reply.calls).usage = reply.usage
             elif item.get("role") != "exit":
-                message = (CHAT if "role" in item else RESPONSES).message(item)
-                if fenced:
+                message = RESPONSES.message(item) if "call_id" in item else chat_message(item)
+                if message.role == "model":
+                    fenced = self._reply(message, extra.get("response"))
+                elif fenced:
                     self.returned("", Result(message.text), extra.get("timestamp"))
+                    fenced = False
                 else:
                     self.heard(message, extra.get("timestamp"), by_person=not recording.turns)
-                fenced = False
 
     def _reply(self, message: Message, response: object) -> bool:
         """Whether the reply holds one fenced command, which the next message answers."""
