@@ -1,9 +1,9 @@
 """What checkpoints cost an agent, beside a shadow repository with `git add -A` and `git commit`.
 
 Each project is a clean, packed git repository of small source files, twenty to a folder.
-A step is what the agent waits for: finding a call's targets, the checkpoint before the call, and the
-look at the disk after it, with the model thinking for 100 ms between steps. A named edit says which
-file it writes; a shell call does not. The shadow repository commits once a step and does not sync.
+A step is what the agent waits for: finding a call's targets, the checkpoint before the call, and
+the look at the disk after it, with the model thinking for 100 ms between steps. A named edit says
+which file it writes; a shell call does not. The peer commits once a step and does not sync.
 The two take turns on the same files, and each figure is a median.
 """
 

@@ -7,7 +7,8 @@ import pytest
 from tests.support.disk import changed
 from tests.support.project import Project
 
-PATTERNS = r"""
+PATTERNS = (
+    r"""
 # a comment
 *.o
 !keep.o
@@ -20,8 +21,6 @@ all/**
 **/deep/x
 \#hash
 \!bang
-trailing   
-space\ 
 f[0-9]?.txt
 g[!a].txt
 [[:upper:]]up
@@ -31,6 +30,8 @@ closed/
 !closed/inner
 .*.swp
 """
+    + "trailing   \nspace\\ \n"
+)
 PATHS = [
     "x.o",
     "s/x.o",

@@ -5,8 +5,6 @@ import os
 import pytest
 
 from handrail.core.calls import Target, Write
-from handrail.workspace.history import top
-from handrail.workspace.locate import as_first_spelt
 
 
 @pytest.fixture
@@ -79,14 +77,12 @@ def test_a_hard_link_leads_to_the_file_that_it_shares(project, space, tmp_path):
     assert len(space.locate(Write(path=write.path, kind="delete"))) == 1
 
 
-def test_another_spelling_counts_only_where_it_is_the_same_file(project, space):
-    """A link to the folder stands in for a disk that folds letter case."""
-    if not (project.root / "TESTS").exists():
-        (project.root / "TESTS").symlink_to("tests")
-        project.write({"SRC/calc.py": "another file"})
-        assert [target.existed for target in space.locate(Write(path="SRC/calc.py"))] == [False]
-    spelt = as_first_spelt("TESTS/test_calc.py", space.root, space.trees, top(space.first.tree))
-    assert spelt == "tests/test_calc.py"
+@pytest.mark.parametrize(
+    ("path", "existed"),
+    [("TESTS/Test_calc.py", True), ("tests/test_calc.py.", True), ("TESTS/test_new.py", False)],
+)
+def test_another_spelling_of_a_test_is_not_a_new_test(space, path, existed):
+    assert [target.existed for target in space.locate(Write(path=path))] == [existed]
 
 
 @pytest.mark.parametrize("path", ["\ud83d", "x" * 5000, "a/" * 3000 + "b"])

@@ -133,7 +133,7 @@ def test_a_named_ignored_file_comes_back_and_is_never_shown(project, run):
         name(space, "own.log")
     shown = project.handrail("diff").stdout + project.handrail("diff", "--json").stdout
     assert "leak.txt" in shown and "hunter" not in shown
-    assert "hunter3" not in project.git(f"--git-dir={space.folder}", "log", "-p")
+    assert not project.git(f"--git-dir={space.folder}", "log", "-Shunter3", "--format=%s")
     undo(project.home, project.root)
     assert picture(project.root) == before
 

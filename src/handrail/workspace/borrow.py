@@ -6,6 +6,7 @@ Whatever cannot be linked or proved equal is read from the disk as usual.
 """
 
 import contextlib
+import operator
 import os
 import re
 from collections.abc import Mapping
@@ -40,6 +41,33 @@ def tracked_files(folder: Path) -> list[str]:
     return (answer(folder, "ls-files", "-z") or "").split("\0")[:-1]
 
 
+class Loan(msgspec.Struct, frozen=True):
+    """What git said of its index."""
+
+    staged: list[tuple[str, ...]] = []
+    sizes: list[str] = []
+    """The size of each entry's blob, if the blob is in the shadow repository."""
+    filtered: list[str] = []
+    written: int = 0
+
+    def hints(self) -> Hints:
+        """For the blobs that equal their files.
+
+        The index names a file's content after filters. Line ends and `ident` alter its size, and
+        any other filter rules the file out. So does a change in the tick that wrote the index.
+        """
+        hints = {}
+        for entry, stored in zip(self.staged, self.sizes, strict=False):
+            oid, path, changed, changed_ns, modified, modified_ns, inode, size = entry
+            ctime = int(changed) * 10**9 + int(changed_ns)
+            if stored == size and ctime < self.written:
+                mtime = int(modified) * 10**9 + int(modified_ns)
+                hints[path] = hash((int(inode), int(size), mtime, ctime)), bytes.fromhex(oid)
+        for path in self.filtered:
+            hints.pop(path, None)
+        return hints
+
+
 class Repository:
     """The git repository that a project is in."""
 
@@ -65,47 +93,32 @@ class Repository:
         settings = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
         return self.root / (chosen or Path(settings, "git/ignore"))
 
-    def lend(self, objects: Path) -> Hints:
-        """Link the index's blobs into `objects`, and give hints for those that equal their files.
-
-        The index names a file's content after filters. Line ends and `ident` alter its size, which
-        is compared; any other filter rules the file out.
-        """
+    def lend(self, objects: Path) -> Loan:
+        """Link the index's blobs into `objects`, and ask git about them. Mostly waiting."""
         if not self.tracked:
-            return {}
+            return Loan()
         written = self._index.stat().st_mtime_ns
         staged = _STAGED.findall(answer(self.root, "ls-files", "--stage", "--debug", "-z") or "")
-        oids = [entry[0] for entry in staged]
-        self._link(objects, set(oids))
-        sizes = user_git(
-            objects.parent,
-            "--git-dir=.",
-            "cat-file",
-            "--buffer",
-            "--batch-check=%(objectsize)",
-            input="\n".join(oids).encode(),
-            check=False,
-        ).stdout.decode()
-        hints = {}
-        for entry, stored in zip(staged, sizes.splitlines(), strict=False):
-            oid, path, changed, changed_ns, modified, modified_ns, inode, size = entry
-            ctime = int(changed) * 10**9 + int(changed_ns)
-            if stored == size and ctime < written:
-                mtime = int(modified) * 10**9 + int(modified_ns)
-                hints[path] = hash((int(inode), int(size), mtime, ctime)), bytes.fromhex(oid)
+        oids = list(map(operator.itemgetter(0), staged))
+        self._link(objects, oids)
+        ask = ("--git-dir=.", "cat-file", "--buffer", "--batch-check=%(objectsize)")
+        sizes = user_git(objects.parent, *ask, input="\n".join(oids).encode(), check=False).stdout
         filtered = answer(self.root, "ls-files", "-z", "--", *_FILTERED)
-        for path in list(hints) if filtered is None else filtered.split("\0"):
-            hints.pop(path, None)
-        return hints
+        if filtered is None:
+            return Loan()
+        return Loan(staged, sizes.decode().splitlines(), filtered.split("\0"), written)
 
-    def _link(self, objects: Path, oids: set[str]) -> None:
+    def _link(self, objects: Path, wanted: list[str]) -> None:
         for index in (self._objects / "pack").glob("pack-*.idx"):
             link_pack(index, objects)
         with contextlib.suppress(OSError):
-            for group in {oid[:2] for oid in oids}.intersection(os.listdir(self._objects)):
+            groups = [name for name in os.listdir(self._objects) if len(name) == 2]
+            oids = set(wanted if groups else ())
+            for group in groups:
                 source, target = f"{self._objects}/{group}", f"{objects}/{group}"
                 names = [name for name in os.listdir(source) if group + name in oids]
-                os.makedirs(target, 0o700, exist_ok=True)
+                if names:
+                    os.makedirs(target, 0o700, exist_ok=True)
                 for name in names:
                     with contextlib.suppress(FileExistsError):
                         os.link(f"{source}/{name}", f"{target}/{name}")

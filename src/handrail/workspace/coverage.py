@@ -70,7 +70,8 @@ class Coverage:
 
     def track(self, files: Collection[str]) -> None:
         """These files are covered whatever the ignore files say."""
-        files = [path for path in files if not path.startswith(f"{self._state}/")]
+        if not self._state.startswith("../"):
+            files = [path for path in files if not path.startswith(f"{self._state}/")]
         self.tracked.update(files)
         folders = {path.rpartition("/")[0] for path in files}
         self._tracked_folders.update(folders, *map(parents, folders))

@@ -1,6 +1,5 @@
 """Turn a predicted write into the paths that it would really change. Work is bounded."""
 
-import contextlib
 import glob
 import itertools
 import os
@@ -9,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from handrail.core.calls import Write
 from handrail.core.judge import canonical
-from handrail.workspace.trees import Entry, Trees, join
+from handrail.workspace.trees import Entry, Trees
 
 MOST_PATHS = 2000
 _LONGEST_PATH = 4096
@@ -26,20 +25,15 @@ def affected(write: Write, root: str, is_ignored: Callable[[str], bool]) -> list
     return list(dict.fromkeys(itertools.islice(found, MOST_PATHS)))
 
 
-def as_first_spelt(path: str, root: str, trees: Trees, start: Entry) -> str:
-    """Where the disk folds letter case, `TESTS/a.py` is the `tests/a.py` of the start."""
-    if path.startswith("/") or trees.find(start, path):
-        return path
-    with contextlib.suppress(OSError, StopIteration):
-        status, entry, spelt = os.lstat(f"{root}/{path}"), start, ""
-        for name in path.split("/"):
-            listing = trees.listing(entry)
-            if name not in listing:
-                name = next(other for other in listing if canonical(other) == canonical(name))
-            entry, spelt = listing[name], join(spelt, name)
-        if status.st_nlink == 1 and os.path.samestat(status, os.lstat(f"{root}/{spelt}")):
-            return spelt
-    return path
+def has_other_spelling(path: str, trees: Trees, start: Entry) -> bool:
+    """Whether the start held a path that some file system takes to be this one."""
+    entries = [start]
+    for name in map(canonical, path.split("/")):
+        listings = map(trees.listing, entries)
+        entries = [
+            e for found in listings for other, e in found.items() if canonical(other) == name
+        ]
+    return bool(entries)
 
 
 def _expand(path: str, root: str, pattern: bool) -> list[str]:

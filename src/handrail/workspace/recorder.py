@@ -1,8 +1,11 @@
 """Turn scans into commits. A live run has one recorder, and each `undo` has its own."""
 
+import contextlib
+import gc
 import os
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -101,7 +104,7 @@ class Recorder:
 
     def _first_scan(self, repository: Repository | None, cache: StatCache) -> Entry:
         """Git vouches for the user's blobs while we walk the project."""
-        with ThreadPoolExecutor(1) as helper:
+        with _without_collection(), ThreadPoolExecutor(1) as helper:
             lent = (
                 helper.submit(repository.lend, self._history.objects.folder) if repository else None
             )
@@ -109,7 +112,21 @@ class Recorder:
                 if len(repository.tracked) > MOST_FILES:
                     raise too_many_files(self._history.root)
                 self.coverage.track(repository.tracked)
-            return self.scanner.scan(hints=lambda: (lent.result() if lent else {}, cache.hints()))
+            return self.scanner.scan(
+                hints=lambda: (lent.result().hints() if lent else {}, cache.hints())
+            )
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """A first scan makes a few objects for each file and no garbage, so collecting only costs."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _outer_ignore_files(repository: Repository) -> list[tuple[bytes, bytes]]:

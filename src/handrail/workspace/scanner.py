@@ -5,16 +5,15 @@ reports. Neither writes to the project. After a failure the next scan is a full 
 """
 
 import errno
-import itertools
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from handrail.core.errors import UsageError
 from handrail.workspace.borrow import Hints, stamp_of
 from handrail.workspace.content import capture, size_limit
-from handrail.workspace.coverage import MARKERS, Coverage
+from handrail.workspace.coverage import MARKERS, Cover, Coverage
 from handrail.workspace.objects import Objects
 from handrail.workspace.trees import LINK, PLAIN_FOLDER, Entry, Listing, Trees, join
 from handrail.workspace.watcher import Watcher
@@ -22,6 +21,8 @@ from handrail.workspace.watcher import Watcher
 MOST_FILES = 500_000
 # Below this a full scan is too quick to be worth avoiding.
 ALWAYS_SCANNED = 200
+_KIND = 0o170000
+_KEPT = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 _UNLISTABLE = (
     errno.EACCES,
     errno.EPERM,
@@ -131,7 +132,10 @@ class Scanner:
         covered: set[Folder] = set()
         for folder, name in sorted(places, key=lambda place: len(place[0].path)):
             if folder not in covered and self._watched.get(folder.watch) is folder:
-                self._look(folder, name, _status(f"{self._root}/{join(folder.path, name)}"))
+                if status := _status(f"{self._root}/{join(folder.path, name)}"):
+                    self._look(folder, {name: status})
+                else:
+                    self._forget(folder, name)
                 covered.update(self._list_folders())
         return linked.issuperset(self.linked.values())
 
@@ -148,8 +152,7 @@ class Scanner:
             for name in (folder.entries.keys() | folder.children.keys()) - found.keys():
                 self._forget(folder, name)
             folder.left_out = {}
-            for name, status in found.items():
-                self._look(folder, name, status)
+            self._look(folder, found)
         return listed
 
     def _list(self, folder: Folder) -> dict[str, os.stat_result]:
@@ -159,7 +162,7 @@ class Scanner:
             try:
                 folder.watch = self._watcher.add(path, os.fstat(descriptor).st_dev)
                 self._watched[folder.watch] = folder
-                found = _statuses(descriptor)
+                found = _statuses(descriptor, self._root)
             finally:
                 os.close(descriptor)
         except OSError as error:
@@ -171,30 +174,30 @@ class Scanner:
             self._dirty.add(folder)
         return found
 
-    def _look(self, folder: Folder, name: str, status: os.stat_result | None) -> None:
-        """Compare one name with the disk, and queue whatever must be read."""
-        path = f"{folder.path}/{name}" if folder.path else name
-        mode = status.st_mode if status else 0
-        is_folder = stat.S_ISDIR(mode)
-        wanted = is_folder or stat.S_ISREG(mode) or stat.S_ISLNK(mode)
-        cover = self._coverage.cover(path, is_folder) if wanted else None
-        if not (status and cover):
-            self._forget(folder, name)
-            if status:
-                folder.left_out[name] = status.st_ino
-            return
-        if is_folder:
-            self._queue_folder(folder, name, path, status)
-        else:
-            if name in folder.children:
+    def _look(self, folder: Folder, found: Mapping[str, os.stat_result]) -> None:
+        """Compare names with the disk, and queue whatever must be read. This is the hot loop."""
+        self._count += len(found)
+        prefix, tracked = join(folder.path, ""), self._coverage.tracked
+        stamps, children, queue = folder.stamps, folder.children, self._files.append
+        for name, status in found.items():
+            path, mode = prefix + name, status.st_mode
+            kind = mode & _KIND
+            cover: Cover = "public"
+            if kind != stat.S_IFREG or path not in tracked:
+                cover = self._coverage.cover(path, kind == stat.S_IFDIR) if kind in _KEPT else None
+            if cover is None:
                 self._forget(folder, name)
-            if status.st_nlink > 1:
-                self.linked[path] = status.st_ino
-            stamp = stamp_of(status)
-            if folder.stamps.get(name) != stamp:
-                private = cover == "private"
-                self._files.append((folder, name, path, stamp, mode, status.st_size, private))
-        self._count += 1
+                folder.left_out[name] = status.st_ino
+                self._count -= 1
+            elif kind == stat.S_IFDIR:
+                self._queue_folder(folder, name, path, status)
+            else:
+                if name in children:
+                    self._forget(folder, name)
+                if status.st_nlink > 1:
+                    self.linked[path] = status.st_ino
+                if stamps.get(name) != (stamp := stamp_of(status)):
+                    queue((folder, name, path, stamp, mode, status.st_size, cover == "private"))
         if self._count > MOST_FILES:
             raise too_many_files(self._root)
 
@@ -284,14 +287,15 @@ def too_many_files(root: str) -> UsageError:
     )
 
 
-def _statuses(descriptor: int) -> dict[str, os.stat_result]:
-    found = {}
-    with os.scandir(descriptor) as entries:
-        for entry in itertools.islice(entries, MOST_FILES + 1):
-            try:
-                found[entry.name] = entry.stat(follow_symlinks=False)
-            except FileNotFoundError:
-                continue
+def _statuses(descriptor: int, root: str) -> dict[str, os.stat_result]:
+    names, found = os.listdir(descriptor), {}
+    if len(names) > MOST_FILES:
+        raise too_many_files(root)
+    for name in names:
+        try:
+            found[name] = os.lstat(name, dir_fd=descriptor)
+        except FileNotFoundError:
+            continue
     return found
 
 

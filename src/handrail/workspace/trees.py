@@ -8,6 +8,7 @@ show or does not have.
 import os
 import re
 import stat
+import sys
 from collections.abc import Iterator, Mapping
 
 import msgspec
@@ -90,8 +91,9 @@ class Trees:
         """Store one folder, and give its id."""
         lines: dict[bytes, bytes] = {}
         extras: Listing = {}
+        encoding = sys.getfilesystemencoding()
         for name, entry in listing.items():
-            raw = os.fsencode(name)
+            raw = name.encode(encoding, "surrogateescape")
             mode = _USUAL.get(entry.mode)
             if entry.private or not entry.saved or raw == EXTRAS:
                 extras[name] = entry

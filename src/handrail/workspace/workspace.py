@@ -16,12 +16,13 @@ import msgspec
 from handrail.core.calls import Target, Write
 from handrail.core.checkpoints import Checkpoint
 from handrail.core.errors import HandrailError, UsageError
+from handrail.core.paths import is_test
 from handrail.core.policy import Policy
 from handrail.workspace import shelf
 from handrail.workspace.coverage import Rules
 from handrail.workspace.git import head
 from handrail.workspace.history import History, top
-from handrail.workspace.locate import affected, as_first_spelt, is_real_folder
+from handrail.workspace.locate import affected, has_other_spelling, is_real_folder
 from handrail.workspace.pulse import pulse
 from handrail.workspace.recorder import Recorder
 from handrail.workspace.refs import tree_of_ref
@@ -115,10 +116,7 @@ class Workspace(History):
             paths = affected(write, self.root, self._is_left_out)
             if write.kind == "content":
                 paths += self._other_names(paths)
-            inside = (path.removeprefix(f"{self.root}/") for path in dict.fromkeys(paths))
-            return [
-                self.target(as_first_spelt(p, self.root, self.trees, self._first())) for p in inside
-            ]
+            return [self._named_target(path) for path in dict.fromkeys(paths)]
 
     def target(self, path: str) -> Target:
         """What the disk says of a resolved path, which is absolute or relative to the project."""
@@ -194,6 +192,14 @@ class Workspace(History):
         if self._start is None:
             raise HandrailError("The run has no first checkpoint.")
         return top(self._start.tree)
+
+    def _named_target(self, place: str) -> Target:
+        """`TESTS/a.py` is no new test beside `tests/a.py`: on some disks it is the same file."""
+        target = self.target(place)
+        if target.existed or not (is_test(target.path) or os.path.lexists(place)):
+            return target
+        existed = has_other_spelling(target.path, self.trees, self._first())
+        return msgspec.structs.replace(target, existed=existed)
 
     def _is_left_out(self, folder: str) -> bool:
         inside = folder.startswith(f"{self.root}/")
