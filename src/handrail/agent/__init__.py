@@ -1,1 +1,1 @@
-"""The built-in agent and its planner."""
+"""The built-in agent and its read-only planner."""
