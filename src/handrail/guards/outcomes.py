@@ -79,9 +79,8 @@ def outcome_of(action: Action, result: Result) -> Outcome:
     if result.failed or (result.failed is None and _may_report_failure(action, text)):
         said = _complaints(text, bool(result.failed), searches=not action.may_write)
     error = _POSITION.sub("#", _steady("\n".join(said))) if said else ""
-    key = hash(_steady(text) if len(text) < _LONG else (_without_digits(text), error))
     quote = next(filter(_NAMES_ERROR.search, said), said[0]) if said else ""
-    return Outcome(text, key, error, quote)
+    return Outcome(text, _key(action, text, error), error, quote)
 
 
 def _may_report_failure(action: Action, text: str) -> bool:
@@ -105,8 +104,16 @@ def _steady(text: str) -> str:
     return _NAMED.sub("#", _CLOCKS.sub("#", text))
 
 
-def _without_digits(text: str) -> bytes:
-    return text.encode(errors="replace").translate(None, b"0123456789")
+def _key(action: Action, text: str, error: str) -> int:
+    """Finding clocks is the guard's main cost, so long results take a quicker way."""
+    if len(text) >= _LONG:
+        return hash((text.encode(errors="replace").translate(None, b"0123456789"), error))
+    if len(text) > 2 * _OPENING and action.kind in ("read", "edit"):
+        # Below the host's heading this is a file's text, where any change is a real one.
+        *heading, content = text.split("\n", _EDGE_LINES)
+        if len(heading) == _EDGE_LINES:
+            return hash((_steady("\n".join(heading)), content))
+    return hash(_steady(text))
 
 
 def _complaints(text: str, failed: bool, *, searches: bool) -> list[str]:
