@@ -13,9 +13,11 @@ from msgspec.structs import replace
 
 from handrail.actions.checks import check_files
 from handrail.alerts import Alerts
+from handrail.config.contract import find_contract, read_contract
 from handrail.config.places import state_folder
 from handrail.core import records
 from handrail.core.checkpoints import Change
+from handrail.core.contract import literal_glob
 from handrail.core.errors import HandrailError
 from handrail.core.policy import OnLoop, Policy
 from handrail.core.report import Report
@@ -42,10 +44,16 @@ def build_policy(
     """The policy for these settings. `exempt` and `sealed` are the host's own."""
     temporary = {os.path.realpath(path) for path in (tempfile.gettempdir(), "/tmp", "/var/tmp")}
     default: OnLoop = "warn" if root is None else "halt" if unattended else "nudge"
+    contract = None
+    if root and settings.contract is not None:
+        file = find_contract(settings.contract, root)
+        contract = tuple(map(literal_glob, read_contract(file, root).files))
+        sealed = (*sealed, glob.escape(str(file)))
     return Policy(
         root=str(root or ""),
         scope=settings.scope,
-        protect=(*settings.protect, *check_files(settings.check or "", str(root or ""))),
+        contract=contract,
+        protect=(*settings.protect, *check_files(settings.check or "", str(root or ""), _script)),
         unlock=settings.unlock,
         judged=bool(settings.check),
         exempt=(*(f"{glob.escape(path)}/**" for path in sorted(temporary)), "/dev/**", *exempt),
@@ -164,3 +172,8 @@ def _judge_disk(session: Session, *, run_check: bool) -> tuple[Evidence, tuple[C
     except (HandrailError, OSError) as error:
         explanation = f"The project could not be judged: {error}"
         return Evidence(verdict="inconclusive", explanation=explanation), changes
+
+
+def _script(path: str) -> str:
+    small = os.path.isfile(path) and os.path.getsize(path) < 1 << 18
+    return Path(path).read_text(errors="replace") if small else ""
