@@ -105,7 +105,7 @@ def test_a_bad_url_fails_at_the_start(url, capfd):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "apprise", None)
-    with pytest.raises(UsageError, match=r"handrail\[alerts\]"):
+    with pytest.raises(UsageError, match="pip install apprise"):
         alerts_to("ntfy://topic")
 
 

@@ -302,6 +302,6 @@ def test_no_error_quotes_the_password(tmp_path, cluster, shape):
 
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    expected = pytest.raises(UsageError, match=r"handrail\[postgres\]")
+    expected = pytest.raises(UsageError, match="needs psycopg")
     with expected, open_store(tmp_path, "postgresql://127.0.0.1/x"):
         pass
