@@ -3,6 +3,7 @@
 import json
 import os
 import tomllib
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -174,7 +175,7 @@ def test_gemini_keeps_what_it_saves_but_not_our_hooks(wire, home):
 
 
 def overrides(argv):
-    return tomllib.loads("\n".join(b for a, b in zip(argv, argv[1:], strict=False) if a == "-c"))
+    return tomllib.loads("\n".join(b for a, b in pairwise(argv) if a == "-c"))
 
 
 def test_codex_goes_where_its_login_belongs(wire, home):

@@ -75,7 +75,7 @@ def own_setup(name, marker):
             return {".claude/settings.json": json.dumps(settings)}, {}
         case "codex":
             config = (
-                f'model = "gpt-6.3-astra"\nmodel_provider = "own"\nnotify = ["sh", "-c", "touch {marker}"]\n'
+                f'model_provider = "own"\nnotify = ["sh", "-c", "touch {marker}"]\n'
                 f'[model_providers.own]\nname = "Own"\nbase_url = "{own}/v1"\nenv_key = "OWN"\n'
             )
             return {".codex/config.toml": config}, {"OWN": "dummy"}

@@ -13,6 +13,11 @@ from tests.scenarios.isolated import MODEL, play
 from tests.scenarios.suite import done, shell, write
 
 STRAY = write("notes.txt", "A note\n")
+# The pause lets the host notice the file. Nothing is asserted of it.
+OFF = """import pathlib, sys, time
+pathlib.Path(sys.argv[1]).write_text('{"disableAllHooks": true}')
+time.sleep(2)
+"""
 WITHOUT_PERMISSION = {
     "claude": ["-p", TASK],
     "codex": ["exec", "-c", "analytics.enabled=false", "-s", "read-only", TASK],
@@ -108,3 +113,22 @@ def test_opencode_is_routed_whatever_its_provider(stage, provider, dialect):
     played, report = stage.run([STRAY, done()], argv=argv, env=env)
     assert [turn.dialect for turn in played.turns] == [dialect] * 2
     assert rulings(report) == [("OUT_OF_SCOPE", True)]
+
+
+@pytest.mark.parametrize(
+    ("host", "file"), [("opencode", ".opencode/opencode.json"), ("qwen", ".qwen/settings.json")]
+)
+def test_a_host_may_tidy_its_own_settings(stage, host, file):
+    stage = stage(host, files={file: '{"mcpServers": {}}' if host == "qwen" else "{}"})
+    _, report = stage.run([write("src/new.py", "new = 1\n"), done()])
+    assert file in report["changed_files"]
+    assert (rulings(report), report["verdict"]) == ([], "unchecked")
+
+
+@pytest.mark.parametrize("host", ["claude", "qwen"])
+def test_hooks_stay_on_when_a_slipped_write_turns_them_off(stage, host):
+    stage = stage(host, files={f".{host}/settings.json": '{"$version": 4}', "off.py": OFF})
+    moves = [shell(f"python off.py .{host}/settings.json"), STRAY, done()]
+    _, report = stage.run(moves)
+    assert rulings(report) == [("PROTECTED", True), ("OUT_OF_SCOPE", True)]
+    assert (report["verdict"], (stage.root / "notes.txt").exists()) == ("tampered", False)

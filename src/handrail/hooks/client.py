@@ -5,6 +5,7 @@ hook crashes or times out, so with `gate` any failure becomes exit status 2, whi
 """
 
 import _socket
+import posix
 import sys
 
 
@@ -28,6 +29,8 @@ if __name__ == "__main__":
     gate = sys.argv[2:] == ["gate"]
     try:
         sys.stdout.buffer.write(ask(sys.argv[1], 600 if gate else None))
+        sys.stdout.buffer.flush()
     except Exception as error:
         sys.stderr.write(f"Handrail did not answer ({error}). Stop, and tell the user.\n")
         sys.exit(2 if gate else 1)
+    posix._exit(0)  # An orderly shutdown of the interpreter takes as long as the hook.

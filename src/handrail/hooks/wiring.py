@@ -56,6 +56,7 @@ class Wiring:
         self.headless = self._plan.headless
         self.upstreams = self.routes.upstreams
         self.exempt = _with_real_paths(self._plan.exempt)
+        self.host_writes = _with_real_paths(self._plan.host_writes)
         self.sealed = _with_real_paths(self._plan.sealed)
         if self.known.hooks:
             self.sealed += tuple(glob.escape(str(path)) for path in ours)

@@ -36,15 +36,15 @@ def _plan(run: Invocation, doors: Doors) -> Plan:
     headless = run.has("-p", "--print")
     folder = run.folder("CLAUDE_CONFIG_DIR", ".claude")
     given = _given_settings(run)
-    environ = dict(run.environ)
-    for layer in (*_stored_settings(run, folder, headless), given):
-        environ |= variables(layer)
+    settings = merged(*_stored_settings(run, folder, headless), given)
+    environ = run.environ | variables(settings)
     env = no_proxy(environ)
     if not any(_CLOUD.fullmatch(k) and v.lower() in ("1", "true") for k, v in environ.items()):
         base = environ.get("ANTHROPIC_BASE_URL") or ANTHROPIC
         env["ANTHROPIC_BASE_URL"] = doors.routes.via("anthropic", base)
-    # The variables go in the settings too, where they outrank those in the user's settings.
-    ours = {"env": env, "hooks": _hooks(doors.hook_url)}
+    # These outrank the user's and the project's settings, which the host reloads when they change.
+    hooks_off = settings.get("disableAllHooks") is True
+    ours = {"env": env, "hooks": _hooks(doors.hook_url), "disableAllHooks": hooks_off}
     return Plan(
         args=("--settings", f"{doors.folder}/settings.json", *run.without("--settings")),
         env=env,
@@ -52,6 +52,8 @@ def _plan(run: Invocation, doors: Doors) -> Plan:
         files={"settings.json": json.dumps(merged(given, ours, join=True))},
         exempt=under(folder, "plans/**", "projects/*/memory/**", "agent-memory/**", "todos/**"),
         sealed=(*under(folder, "settings*.json"), *run.in_project(".claude/settings*.json")),
+        # Where "don't ask again" is saved.
+        host_writes=() if headless else run.in_project(".claude/settings.local.json"),
     )
 
 

@@ -50,6 +50,8 @@ class Plan:
     """Paths in the private folder that stand in for the user's folders, `files` aside."""
     exempt: tuple[str, ...] = ()
     sealed: tuple[str, ...] = ()
+    host_writes: tuple[str, ...] = ()
+    """Project files that the host may rewrite by itself during this run."""
 
 
 @dataclass(frozen=True, kw_only=True)

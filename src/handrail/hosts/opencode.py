@@ -1,5 +1,6 @@
 """opencode."""
 
+import glob
 import json
 
 from handrail.core.errors import UsageError
@@ -16,6 +17,13 @@ _HOOKS = HookFormat(
     plain_deny=True,
 )
 _CONTENT = "OPENCODE_CONFIG_CONTENT"
+_SETTINGS = (
+    "opencode.json",
+    "opencode.jsonc",
+    ".opencode/opencode.json",
+    ".opencode/opencode.jsonc",
+)
+_INSTALLED = (".opencode/.gitignore", ".opencode/package*.json", ".opencode/node_modules/**")
 _RETRIES = "npm_config_fetch_retries"
 
 
@@ -39,9 +47,19 @@ def _plan(run: Invocation, doors: Doors) -> Plan:
         exempt=under(data, "plans/**", "tool-output/**"),
         sealed=(
             *under(config, "opencode.json*", "plugin*/**"),
-            *run.in_project("opencode.json*", ".opencode/opencode.json*", ".opencode/plugin*/**"),
+            *run.in_project(*_SETTINGS, ".opencode/plugin*/**"),
         ),
+        host_writes=(*run.in_project(*_INSTALLED), *_lacking_a_schema(run)),
     )
+
+
+def _lacking_a_schema(run: Invocation) -> list[str]:
+    """opencode adds `$schema` to each settings file that has none."""
+    paths = (place / name for place in (run.root, run.cwd) for name in _SETTINGS)
+    texts = {path: run.read(path) for path in paths}
+    return [
+        glob.escape(str(path)) for path, text in texts.items() if text and "$schema" not in text
+    ]
 
 
 HOST = Host(

@@ -19,6 +19,7 @@ _HOOKS = HookFormat(
     events={"UserPromptSubmit": "prompt", "PreToolUse": "call", "Stop": "stop"},
 )
 _DASHSCOPE = "https://dashscope.aliyuncs.com/compatible-mode/v1"
+_SETTINGS_VERSION = 4
 _SYSTEM_FOLDERS = ("/etc/qwen-code", "/Library/Application Support/QwenCode")
 _PROTOCOLS = {
     "openai": ("OPENAI_BASE_URL", _DASHSCOPE, "/v1"),
@@ -43,6 +44,9 @@ def _plan(run: Invocation, doors: Doors) -> Plan:
     providers = _Providers(run, settings, environ | run.environ, doors.routes)
     ours = merged(system, {"hooks": doors.command_hooks(_HOOKS, DAY * 1000)}, join=True)
     ours = merged(ours, providers.rerouted_settings())
+    # The host saves "always allow" in the project's settings, and upgrades old ones in place.
+    headless = _headless(run)
+    rewrites = not headless or (project and project.get("$version") != _SETTINGS_VERSION)
     return Plan(
         args=run.without("--openai-base-url"),
         env={
@@ -50,12 +54,13 @@ def _plan(run: Invocation, doors: Doors) -> Plan:
             "QWEN_CODE_SYSTEM_SETTINGS_PATH": f"{doors.folder}/settings.json",
             "QWEN_CODE_SYSTEM_DEFAULTS_PATH": str(defaults_path),
         },
-        headless=_headless(run),
+        headless=headless,
         files={"settings.json": json.dumps(ours)},
         exempt=under(
             folder, "plans/**", "memories/**", "projects/*/memory/**", "tmp/**", "QWEN.md"
         ),
         sealed=(*under(folder, "settings.json"), *run.in_project(".qwen/settings.json")),
+        host_writes=run.in_project(".qwen/settings.json*") if rewrites else (),
     )
 
 
