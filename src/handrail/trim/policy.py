@@ -1,0 +1,241 @@
+"""When to shorten a result, and what that does to the bill.
+
+Masking all but the newest results on every request looks thrifty, but it changes the prefix each
+time, so the provider's cache is written again and the bill goes up. Here a result is shortened
+before it is first sent, which is free, and old ones are masked only in batches that pay back.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+
+from handrail.core.usage import Tariff
+from handrail.guards.budget import USUAL_TOKEN_BYTES
+from handrail.trim import diff, wording
+from handrail.trim.results import Choice, Result, Results
+
+READ, WRITE = 0.1, 1.25
+"""What cached input costs, as a share of the plain price."""
+PAYBACK_REQUESTS = 20
+DIFF_SHARE = 0.7
+"""A diff that is longer than this share of the result is not worth reading."""
+_NEAR_LIMIT = 0.7
+_WORTH_NEAR_LIMIT = 0.05
+_USUAL_WINDOW = 128_000
+_PLACEHOLDER = len(wording.masked("0" * 16))
+_STRETCH = 3
+
+Old = Literal["mask", "clear", "leave"]
+"""What may happen to results that were sent: we mask them, the provider clears them, or neither."""
+
+
+class Sizes(Struct, frozen=True, kw_only=True):
+    """One untrimmed request, in characters."""
+
+    history: int
+    sent: int
+    """How much of the history the request before this one held."""
+    rest: int = 0
+    """The tools, and whatever else is outside the history."""
+    whole_cache: bool = False
+    """A change to an old result loses the cache of all the history, not only from there on."""
+
+    def lost_from(self, at: int) -> int:
+        """Where the cache is lost from, after a change at this place."""
+        return 0 if self.whole_cache else at
+
+
+class Plan(Struct, frozen=True, omit_defaults=True):
+    """What was decided for one request. A stored format."""
+
+    choices: tuple[Choice, ...] = ()
+    cleared: int = 0
+    """From now on the provider is asked to clear this many of the oldest results."""
+
+
+class Saving(Struct, frozen=True):
+    """In tokens, against the same request untrimmed. Masking makes `written` negative."""
+
+    removed: int = 0
+    read: float = 0
+    written: float = 0
+
+    def priced(self, tariff: Tariff | None) -> tuple[float, float | None]:
+        """As tokens at the plain input price, and as dollars."""
+        usual = READ * self.read + WRITE * self.written
+        if tariff is None:
+            return usual, None
+        worth = tariff.cache_read * self.read + tariff.cache_write * self.written
+        return worth / tariff.input if tariff.input else usual, worth / 1e6
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The settings, and the two things that a pure policy cannot do for itself."""
+
+    keep: int
+    save: Callable[[str, str], bool] = lambda name, text: True
+    """Keep an original where it can be recalled. If it cannot be, the result is sent in full."""
+    clean: Callable[[str], str] = str
+
+
+class Trimmer:
+    """Trims one conversation. Add each request's new results to `results`, then call `plan`."""
+
+    def __init__(self, terms: Terms) -> None:
+        self.results = Results()
+        self.cleared = 0
+        self.note = ""
+        """What the last plan has to tell the model."""
+        self._terms = terms
+        self._cleared_size = 0
+        self._unmasked = 0
+        self._rewritten_from: int | None = None
+
+    def replay(self, plan: Plan) -> None:
+        """Do again what was decided for an earlier request."""
+        for choice in plan.choices:
+            self.results.apply(choice)
+        if plan.cleared > self.cleared:
+            gone = self.results.all[self.cleared : plan.cleared]
+            self._cleared_size += sum(max(one.sent_size - _PLACEHOLDER, 0) for one in gone)
+            self.cleared = plan.cleared
+
+    def plan(
+        self, new: int, sizes: Sizes, old: Old, window: int | None = None, *, force: bool = False
+    ) -> Plan:
+        """Decide, and carry out, one request's changes. Results from number `new` are unsent."""
+        self.note = ""
+        choices = [c for result in self.results.all[new:] if (c := self._shorten(result, old))]
+        end = max(min(new, len(self.results.all) - self._terms.keep), 0)
+        limit = (window or _USUAL_WINDOW) * USUAL_TOKEN_BYTES
+        pressed = sizes.history + sizes.rest - self.removed > _NEAR_LIMIT * limit
+        enough = 1 if force else _WORTH_NEAR_LIMIT * limit if pressed else float("inf")
+        cleared = 0
+        if old == "mask":
+            choices += self._mask(end, sizes, enough)
+        elif old == "clear":
+            cleared = self._clear(end, sizes, enough)
+        return Plan(tuple(choices), cleared)
+
+    @property
+    def removed(self) -> int:
+        """How many characters the model is spared."""
+        return self.results.removed + self._cleared_size
+
+    def saving(self, sizes: Sizes) -> Saving:
+        """What this request saves, if what was sent before is in the provider's cache."""
+        cached, self._rewritten_from = self._rewritten_from, None
+        read = sizes.sent - (self._trimmed(sizes.sent) if cached is None else cached)
+        removed, tokens = self.removed, USUAL_TOKEN_BYTES
+        return Saving(removed // tokens, read / tokens, (removed - read) / tokens)
+
+    def _trimmed(self, at: int) -> int:
+        """Where a place in the untrimmed history lies once it is trimmed."""
+        removed = self.removed
+        for result in reversed(self.results.all):
+            if result.at < at:
+                break
+            removed -= result.size - result.sent_size
+        return at - removed
+
+    def _shorten(self, result: Result, old: Old) -> Choice | None:
+        if not result.name or result.shown is not None:
+            return None
+        # The provider clears from the start, so there must be places that no diff reaches across.
+        stretch = _STRETCH * self._terms.keep
+        first = max(result.number // stretch * stretch if old == "clear" else 0, self.cleared)
+        options = [self._against(base, result) for base in self.results.alike(result, first)]
+        if not options:
+            return None
+        base, changes, lines = min(options, key=lambda option: len(option[2]))
+        if len(lines) > DIFF_SHARE * result.size or wording.must_stay_whole(result.call):
+            return None
+        words = wording.near_repeat if changes else wording.repeat
+        heading = words(self._label(base), result.name)
+        shown = f"{heading}\n{lines}" if changes else heading
+        if len(shown) > DIFF_SHARE * result.size or diff.rebuild(base.text, lines) != result.text:
+            return None
+        if not self._terms.save(result.name, result.text):
+            return None
+        self.results.show(result, shown, base)
+        return Choice(result.number, result.name, heading, base.number, base.name, changes)
+
+    @staticmethod
+    def _against(base: Result, result: Result) -> tuple[Result, tuple[diff.Change, ...], str]:
+        if base.text == result.text:
+            return base, (), ""
+        changes = diff.changes_between(base.text, result.text)
+        return base, changes, diff.render(base.text, result.text, changes)
+
+    def _label(self, result: Result) -> str:
+        return wording.label(result.call, self._terms.clean(wording.subject(result.call)))
+
+    def _mask(self, end: int, sizes: Sizes, enough: float) -> list[Choice]:
+        """Mask from the place that gains most. What was sent after it is written again."""
+        while True:
+            batch = self._batch(end, sizes, enough)
+            unsaved = [one for one in batch if not self._terms.save(one.name, one.text)]
+            if not unsaved:
+                break
+            for result in unsaved:
+                result.stays = True
+        if batch:
+            self._rewritten_from = self._trimmed(sizes.lost_from(batch[0].at))
+        choices = [Choice(one.number, one.name, wording.masked(one.name)) for one in batch]
+        self.replay(Plan(tuple(choices)))
+        return choices
+
+    def _batch(self, end: int, sizes: Sizes, enough: float) -> list[Result]:
+        batch: list[Result] = []
+        best, most, saved = 0, 0.0, 0
+        whole = self._trimmed(sizes.sent) if sizes.whole_cache else 0
+        for result, after in self._maskable(end, sizes):
+            batch.append(result)
+            saved += result.sent_size - _PLACEHOLDER
+            if (gain := _gain(saved, max(after, whole) - saved)) > most:
+                best, most = len(batch), gain
+        return (batch if saved >= enough else batch[:best])[::-1]
+
+    def _maskable(self, end: int, sizes: Sizes) -> Iterator[tuple[Result, int]]:
+        """From the newest back, each with how much that was sent lies from there on."""
+        results = self.results.all
+        while self._unmasked < end and not results[self._unmasked].maskable:
+            self._unmasked += 1
+        needed: set[Result | None] = set()
+        removed = 0
+        for result in reversed(results[self._unmasked :]):
+            if result.at < sizes.sent:
+                removed += result.size - result.sent_size
+            if not result.text:
+                continue
+            if result.number >= end or result.stays:
+                needed.add(result.base)
+            elif result not in needed:
+                yield result, sizes.sent - result.at - removed
+
+    def _clear(self, end: int, sizes: Sizes, enough: float) -> int:
+        """Move the provider's clearing up to the last place that no diff reaches across."""
+        results = self.results.all
+        for result in reversed(results):
+            if result.number < max(end, self.cleared):
+                break
+            end = min(end, result.base.number) if result.base else end
+        batch = results[self.cleared : end]
+        saved = sum(one.sent_size - 2 * _PLACEHOLDER for one in batch if one.name)
+        if saved <= 0:
+            return 0
+        start = self._trimmed(sizes.lost_from(batch[0].at))
+        if saved < enough and _gain(saved, self._trimmed(sizes.sent) - start - saved) <= 0:
+            return 0
+        kept = [one for one in batch if one.text and self._terms.save(one.name, one.text)]
+        self.note = wording.cleared((self._label(one), one.name) for one in kept)
+        self._rewritten_from = start
+        self.replay(Plan(cleared=end))
+        return end
+
+
+def _gain(saved: int, rewritten: int) -> float:
+    return READ * saved * PAYBACK_REQUESTS - (WRITE - READ) * rewritten

@@ -1,0 +1,62 @@
+"""What the model reads in place of a result."""
+
+import re
+from collections.abc import Iterable
+
+from handrail.core.calls import Call
+
+_RECALL = "handrail recall"
+_INSTRUCTIONS = re.compile(r"(?i)^ask|question|user_input|skill")
+_LONGEST_SUBJECT = 48
+
+
+def must_stay_whole(call: Call | None) -> bool:
+    """The agent asked for an original, and shortening it again would leave it no way to read it."""
+    return any(_RECALL in text for text in _texts(call))
+
+
+def instructs(call: Call | None) -> bool:
+    """A person's answer or a loaded skill tells the agent what to do, however old it is."""
+    return bool(call and _INSTRUCTIONS.search(call.name))
+
+
+def subject(call: Call | None) -> str:
+    """A call's tool and the first line of each argument, since not every model sees call ids."""
+    firsts = (text.strip().partition("\n")[0] for text in _texts(call)[:2])
+    return " ".join((call.name if call else "", *firsts)).strip()
+
+
+def label(call: Call | None, subject: str) -> str:
+    """Names an earlier call."""
+    if len(subject) > _LONGEST_SUBJECT:
+        half = _LONGEST_SUBJECT // 2
+        subject = f"{subject[:half]}..{subject[-half:]}"
+    return f"{call.id} ({subject})" if call and call.id else f"({subject})"
+
+
+def repeat(base: str, name: str) -> str:
+    """For a result that is exactly an earlier one."""
+    return f"[Same as the result of {base} above. In full: `{_RECALL} {name}`]"
+
+
+def near_repeat(base: str, name: str) -> str:
+    """The line above a diff."""
+    return f"[As the result of {base} above, with this diff. In full: `{_RECALL} {name}`]"
+
+
+def masked(name: str) -> str:
+    """For an old result."""
+    return f"[Old result hidden. To see it, run `{_RECALL} {name}`]"
+
+
+def cleared(results: Iterable[tuple[str, str]]) -> str:
+    """The provider's own placeholder cannot name an original, so a note lists them."""
+    lines = (f"{name} {call}" for call, name in results)
+    return "\n".join((f"[Old results were cleared. To see one, run `{_RECALL} ID`.]", *lines))
+
+
+def _texts(call: Call | None) -> list[str]:
+    if call is None:
+        return []
+    values = [call.arguments] if isinstance(call.arguments, str) else call.arguments.values()
+    return [" ".join(map(str, v)) if isinstance(v, list) else str(v) for v in values]
