@@ -189,14 +189,20 @@ def dialects(processes):
 
 
 def endurance(process):
-    """Nine results and one model call make ten journal events a request."""
-    with connect(OURS) as connection:
-        for _ in range(250):
-            conversation = Conversation("chat", 20_000, calls=9, output=400)
-            for _ in range(40):
-                post(connection, conversation.path, conversation.next())
-    resident = psutil.Process(process.pid).memory_info().rss / 1e6
-    row("Memory after 10,000 more requests", resident, " MB", at_most=150, detail="resident")
+    """A request journals its model call and each result: 2 events, then 21."""
+
+    def resident_after(conversations, size, **options):
+        with connect(OURS) as connection:
+            for _ in range(conversations):
+                conversation = Conversation("chat", size, **options)
+                for _ in range(40):
+                    post(connection, conversation.path, conversation.next())
+        return psutil.Process(process.pid).memory_info().rss / 1e6
+
+    resident = resident_after(250, 160_000)
+    later = resident_after(100, 20_000, calls=20, output=200)
+    detail = f"resident; {later:.0f} MB after 4,000 more with 20 parallel calls each"
+    row("Memory after 10,000 more requests at 200 KB", resident, " MB", at_most=150, detail=detail)
     with tempfile.TemporaryDirectory() as home, contextlib.ExitStack() as stack:
         Processes(stack, Path(home)).handrail(OURS_STREAM, DIRECT)
         full, new = added([DIRECT, OURS, OURS_STREAM], 200_000, conversations=16)

@@ -54,6 +54,14 @@ def test_other_traffic_neither_hides_a_loop_nor_joins_it(scripted, gateway, ask)
     assert [c.loop.repeats for c in live.model_calls()] == [0, 0, 0, 1, 0, 0, 2, 0, 0, 3, 0, 0]
 
 
+def test_a_batch_from_one_template_is_no_loop_but_numbered_attempts_are(scripted, gateway, ask):
+    live = gateway(scripted(then="No."))
+    for words in ("Is this ticket a duplicate? Ticket", "Make the login test pass. Attempt"):
+        for number in range(4):
+            ask(live, f"{words} {number}")
+    assert [c.loop.repeats for c in live.model_calls()] == [0, 0, 0, 0, 0, 1, 2, 3]
+
+
 def test_a_long_healthy_conversation_does_not_loop(scripted, gateway, ask):
     live, texts = gateway(scripted(then="Noted.")), [CONTEXT * 20]
     for topic in ("cookies", "the database schema", "a rollback", "who deploys", "new tests"):

@@ -32,6 +32,8 @@ _SUBAGENTS = (
     "x-opencode-parent-session-id",
 )
 _CODEX_ERRAND = re.compile(r'"request_kind":"(?!turn")')
+_ATTEMPT = re.compile(r"(?:attempt|try|again|round|variant|version)\W{0,3}\d+", re.IGNORECASE)
+_FIGURE = re.compile(r"\d+")
 _CALLER = ("authorization", "x-api-key", "x-goog-api-key", "user-agent")
 _MOST_REMEMBERED = 10_000
 _MOST_OPENINGS = 32
@@ -84,7 +86,9 @@ class Conversations:
             found = self._known.get(key) or self._known.put(key, _new())
         else:
             found = self._traced(request, hash(tuple(map(headers.get, _CALLER))))
-        if in_run and request.has_tools and not subagent and (by_host or self._main is None):
+        if in_run and said and not by_host:
+            found.name = self._session.journal.clean(said)[:64]
+        elif in_run and request.has_tools and not subagent and (by_host or self._main is None):
             found.name = MAIN
             if self._main is None:
                 self._main, self._main_tools = found, request.tools()
@@ -131,7 +135,9 @@ class Conversations:
         last = request.keyed_before(len(request.keys))
         text = "" if last is None else request.message(last).text
         ends = text[:_END] + text[_END:][-_END:]
-        caller = hash((caller, request.has_tools))
+        # In a short prompt, another figure is another task: "summarise ticket 17".
+        figures = tuple(_FIGURE.findall(_ATTEMPT.sub("", text))) if len(text) < _END else ()
+        caller = hash((caller, request.has_tools, figures))
         scores = {
             conversation: Indel.normalized_similarity(ends, other, score_cutoff=_ALIKE)
             for conversation, (owner, other) in self._openings.entries.items()

@@ -29,14 +29,11 @@ class Note(Struct, frozen=True, tag="note"):
     text: str
 
 
-class Body(Struct, frozen=True, tag="body"):
-    """Text in place of the body of one of the item's results."""
+class Trim(Struct, frozen=True, tag="trim"):
+    """What trimming chose when the item with this key was the newest."""
 
     key: str
-    number: int
-    original: str
-    """A digest of the body. If the host has changed it since, the host's version stands."""
-    text: str
+    choices: str
 
 
 class Detour(Struct, frozen=True, tag="detour"):
@@ -65,14 +62,14 @@ class Link(Struct, frozen=True, tag="link"):
     """For calls of that reply that the host never saw."""
 
 
-Edit = Note | Body | Detour | Link
+Edit = Note | Trim | Detour | Link
 
 
 class Amendments(Struct, frozen=True):
-    """All that stands for one key. Replaced whole, so that it can be compared by identity."""
+    """All that stands for one key."""
 
     note: str = ""
-    bodies: dict[int, Body] = {}
+    trim: str = ""
     detours: dict[str, Detour] = {}
     link: Link | None = None
 
@@ -116,8 +113,8 @@ class Edits:
         old = self.by_key.get(edit.key, _NONE)
         if isinstance(edit, Note):
             new = replace(old, note=edit.text)
-        elif isinstance(edit, Body):
-            new = replace(old, bodies=old.bodies | {edit.number: edit})
+        elif isinstance(edit, Trim):
+            new = replace(old, trim=edit.choices)
         elif isinstance(edit, Detour):
             new = replace(old, detours=old.detours | {edit.calls: edit})
         else:

@@ -4,11 +4,10 @@ Providers cache by prefix, and recent Claude models bind their thinking to it. S
 added, shortened or kept from the host goes into each later request in exactly the same way.
 """
 
-from collections.abc import Iterator, Sequence
-from hashlib import blake2b
+from collections.abc import Iterator, Mapping, Sequence
 
 from handrail.core.calls import Call
-from handrail.gateway.edits import Amendments, Body, Detour, Edits, Note
+from handrail.gateway.edits import Amendments, Detour, Edits, Note
 from handrail.wire import jsontext
 from handrail.wire.jsontext import Json, Splice, dumps, loads
 from handrail.wire.parts import Answer, Reply
@@ -25,6 +24,8 @@ class History:
         self.edits = edits
         self.fields: dict[str, bytes] = {}
         """Top-level fields to set, as JSON text. For this request only."""
+        self.shortened: Mapping[int, bytes] = {}
+        """Items to send in place of the host's. For this request only."""
         self._end = request.key_before(len(request.keys))
         last = request.keyed_before(len(request.keys))
         self.open_ended = last is not None and request.roles[last] == "user"
@@ -41,19 +42,6 @@ class History:
         if self.open_ended and text != self.note:
             self.edits.add(Note(self._end, text))
 
-    def replace(self, index: int, number: int, text: str) -> None:
-        """Put text in place of a result's body, in this request and all that follow it."""
-        original = _digest(self.request.message(index).results[number].text)
-        self.edits.add(Body(self.request.keys[index], number, original, text))
-
-    def replacement(self, index: int, number: int) -> str | None:
-        """The text that stands in place of a result's body."""
-        standing = self.edits.by_key.get(self.request.keys[index])
-        body = standing and standing.bodies.get(number)
-        if body and body.original == _digest(self.request.message(index).results[number].text):
-            return body.text
-        return None
-
     def detour(
         self, shown: Reply, items: Sequence[Json], answers: Sequence[Answer], thinking: bool
     ) -> Detour | None:
@@ -69,7 +57,7 @@ class History:
     def body(self, more: Sequence[Json] = ()) -> bytes:
         """The bytes to send, with `more` items at the end. The host's own if nothing changes."""
         request = self.request
-        splices = self._edited_items() if self.edits.by_key else []
+        splices = self._edited_items() if self.edits.by_key or self.shortened else []
         start, end = request.fields[request.dialect.history]
         added = b"".join(b"," + dumps(item) for item in more)
         if (splices or more) and request.body.startswith(b'"', start):
@@ -86,16 +74,13 @@ class History:
 
     def _edited_items(self) -> list[Splice]:
         request, by_key = self.request, self.edits.by_key
-        items: dict[int, bytes] = {}
+        items = dict(self.shortened)
         turns: list[Splice] = []
         owed: list[tuple[int, Sequence[Answer]]] = []
         for index in [index for index, key in enumerate(request.keys) if key in by_key]:
             standing = by_key[request.keys[index]]
-            kept = request.edited.get(index)
-            if kept is None or kept[0] is not standing:
-                kept = request.edited[index] = (standing, self._amended(index, standing))
-            if kept[1]:
-                items[index] = kept[1]
+            if standing.note:
+                items[index] = self._noted(index, items.get(index), standing.note)
             for turn, detour in self._detours_after(index, standing):
                 turns.append(self._in_place_of(turn, detour))
                 owed.append((turn.stop, detour.answers))
@@ -109,15 +94,13 @@ class History:
                 items[index] = request.dialect.with_answers(item, answers)
         return [(*request.spans[index], item) for index, item in items.items()] + turns
 
-    def _amended(self, index: int, standing: Amendments) -> bytes:
-        if not (standing.note or standing.bodies) or self.request.roles[index] != "user":
-            return b""
-        dialect, item = self.request.dialect, self.request.item(index)
-        for number in standing.bodies:
-            if (text := self.replacement(index, number)) is not None:
-                path = self.request.message(index).results[number].path
-                item = jsontext.put(item, path, dialect.result_body(text))
-        return dialect.with_note(item, standing.note) if standing.note else item
+    def _noted(self, index: int, item: bytes | None, note: str) -> bytes:
+        request = self.request
+        kept = request.edited.get(index)
+        if kept is None or kept[0] != (item, note):
+            noted = request.dialect.with_note(item or request.item(index), note)
+            kept = request.edited[index] = ((item, note), noted)
+        return kept[1]
 
     def _detours_after(self, index: int, standing: Amendments) -> Iterator[tuple[range, Detour]]:
         if not standing.detours:
@@ -147,10 +130,6 @@ class History:
 def thread_of(request: Request) -> str:
     """Names what a conversation begins with. The same in its first request and its last."""
     return request.previous or request.key_before(request.turn_after(0).start)
-
-
-def _digest(text: str) -> str:
-    return blake2b(text.encode(), digest_size=8).hexdigest()
 
 
 def _squeezed(text: str) -> str:

@@ -72,6 +72,7 @@ async def listening(
             access_log=None,
             logger=silent,
             max_field_size=1 << 16,
+            read_bufsize=1 << 20,
         )
         runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await runner.setup()

@@ -20,6 +20,7 @@ _ESCAPES = re.compile(
 )
 _KEY = re.compile(rb'\s*[{,]\s*"[^"\\]*+(?:\\.[^"\\]*+)*+"\s*:\s*')
 _SEPARATOR = re.compile(rb"\s*[\[,]\s*")
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 _ANY = msgspec.json.Decoder()
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
@@ -58,7 +59,7 @@ def loads(text: bytes) -> Any:
 
 def dumps(value: object) -> bytes:
     """Compact ASCII JSON."""
-    return json.dumps(value, separators=(",", ":")).encode()
+    return _ENCODER.encode(value).encode()
 
 
 def members(text: bytes) -> dict[str, Span]:

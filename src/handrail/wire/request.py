@@ -187,9 +187,11 @@ class Reader:
     def read(self, dialect: Dialect, body: bytes) -> Request:
         """Read `body`, starting from the kept request that agrees with it furthest in."""
         best, furthest = None, -1
-        for kept, (at, probe) in self._kept.items():
-            if at >= furthest and body.startswith(probe, at) and kept.dialect is dialect:
+        for kept, (at, probe) in reversed(self._kept.items()):
+            if at > furthest and body.startswith(probe, at) and kept.dialect is dialect:
                 best, furthest = kept, at
+                if kept.turn_after(0).start < len(kept.spans) - 3:
+                    break  # Past the opening, which many conversations may share.
         request = Request(dialect, body, best)
         if best and request.shared >= max(len(best.spans) - 2, 1):
             self._drop(best)
