@@ -38,6 +38,7 @@ def run_gateway(
                 ready(url)
                 base = f"{url}/TOKEN" if token else url
                 say(f"Set ANTHROPIC_BASE_URL={base} or OPENAI_BASE_URL={base}/v1. Ctrl-C stops.")
+                say(f"`handrail show {session.journal.run_id} --events` prints its journal.")
 
             uvloop.run(_serve(session, listener, Routes(settings.upstream, token), announce))
             conclude(session)

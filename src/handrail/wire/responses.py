@@ -78,7 +78,7 @@ class ResponsesStream(Stream):
         by_index: dict[int, list[Json]] = {index: [] for index in sorted(self._items)}
         for event in self.held:
             if event["type"] not in _ENDINGS:
-                by_index.get(event.get("output_index", self._owner(event)), []).append(event)
+                by_index.get(self._owner(event), []).append(event)
         for index, call in changed.items():
             if call:
                 self._items[index] = _changed(self._items[index], call)
