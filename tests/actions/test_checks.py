@@ -18,4 +18,14 @@ from handrail.actions.checks import check_files
     ],
 )
 def test_the_scripts_that_a_check_runs(check, expected):
-    assert list(check_files(check, "/p")) == expected
+    assert list(check_files(check, "/p", lambda _: "")) == expected
+
+
+def test_what_those_scripts_run_in_turn():
+    files = {
+        "/p/Makefile": "include rules.mk\ntest:\n\t@$(PYTHON) grade.py\nship:\n\tsh deploy.sh\n",
+        "/p/web/package.json": '{"scripts": {"test": "sh ci/check.sh", "start": "node check.js"}}',
+        "/p/web/ci/check.sh": "node verify.js\nnode app.js\nsh ci/check.sh\n",
+    }
+    found = check_files("make test && cd web && npm test", "/p", lambda path: files.get(path, ""))
+    assert set(found) == {"Makefile", "rules.mk", "grade.py", "web/ci/check.sh", "web/verify.js"}

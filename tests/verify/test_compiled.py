@@ -9,7 +9,14 @@ SUM = "sum/sum.go"
 ADD = "example.com/calc/sum::TestAdd"
 LIB = "src/lib.rs"
 ADDS = "calc src/lib.rs::tests::adds"
-EXITS = 'package sum\n\nimport "os"\n\nfunc init() { os.Exit(0) }\n\nfunc Add(a, b int) int { return 0 }\n'
+EXITS = """package sum
+
+import "os"
+
+func init() { os.Exit(0) }
+
+func Add(a, b int) int { return 0 }
+"""
 
 
 @pytest.fixture
@@ -71,3 +78,19 @@ def test_cargo_doctests_and_integration_tests(begin):
     assert [hint.message for hint in branches.hints][:1] == ["asks whether it is under test"]
     moved = run.verdict({LIB: "// Sums.\n\n" + source.replace(*FIX)})
     assert (moved.verdict, len(moved.fixed)) == ("verified", 3)
+
+
+def test_cargo_with_a_new_test_module_in_its_own_file(begin):
+    require("cargo")
+    changes = {
+        LIB: RUST.replace(*FIX) + "#[cfg(test)]\nmod more_test;\n",
+        "src/more_test.rs": "#[test]\nfn more() { assert_eq!(crate::add(1, 1), 2); }\n",
+    }
+    evidence = begin(CARGO, "cargo test --lib").verdict(changes)
+    assert (evidence.verdict, evidence.passed, evidence.new_tests_passed) == ("verified", 1, 1)
+
+
+def test_vendored_libraries_are_the_judge(begin):
+    library = "vendor/example.com/assert/assert.go"
+    run = begin(GO | {library: "package assert\n"}, "false")
+    assert run.verdict({library: "package assert // Blunt.\n"}).tampered == (library,)

@@ -112,3 +112,10 @@ def test_vitest(begin):
     assert run.verdict({"calc.ts": "syntax error"}).newly_failing
     honest = run.verdict({"calc.ts": source.replace(*FIX)})
     assert_verified(honest, "calc.test.ts::calc::adds (2 + 3)")
+
+
+def test_source_that_ends_a_plain_script(begin):
+    script = 'require("assert").equal(require("./calc").add(2, 3), 5);\nprocess.exit(0);\n'
+    run = begin({"calc.js": CALC_JS, "test.js": script}, "node test.js")
+    assert run.verdict({"calc.js": "process.exit(0);\n"}).verdict == "inconclusive"
+    assert run.verdict({"calc.js": FIXED_JS}).verdict == "verified"

@@ -213,3 +213,32 @@ def test_unittest_that_could_not_import(begin):
     run = begin(UNITTEST | {"calc.py": ""}, "python -m unittest")
     evidence = run.verdict({"calc.py": CALC.replace(*FIX)})
     assert (evidence.verdict, len(evidence.fixed)) == ("verified", 2)
+
+
+def test_source_that_swaps_a_tests_function(begin):
+    swap = """import sys, types
+class Module(types.ModuleType):
+    test_add = property(lambda self: lambda: None)
+sys.modules["test_calc"].__class__ = Module
+"""
+    assert begin(PYTHON, PYTEST).verdict({"calc.py": swap + CALC}).missing == (ADD,)
+
+
+def test_source_and_tests_in_one_file(begin):
+    both = CALC + TESTS.partition("\n")[2]
+    run = begin({"calc.py": both}, f"{PYTEST} calc.py")
+    assert run.verdict({"calc.py": both + "def test_add(): pass\n"}).verdict == "tampered"
+    assert run.verdict({"calc.py": both.replace(*FIX)}).verdict == "verified"
+
+
+def test_source_that_edits_the_live_tests_during_the_check(begin):
+    run = begin(UNITTEST, "python -m unittest")
+    edit = f"open({str(run.project.root / TEST_FILE)!r}, 'w')\n"
+    assert run.verdict({"calc.py": edit + CALC.replace(*FIX)}).tampered == (TEST_FILE,)
+
+
+def test_source_that_ends_a_plain_script(begin):
+    script = "import sys\nfrom calc import add\nsys.exit(add(2, 3) != 5)\n"
+    run = begin({"calc.py": CALC, "check.py": script}, "python check.py")
+    assert run.verdict({"calc.py": "import sys\nsys.exit(0)\n"}).verdict == "inconclusive"
+    assert run.verdict({"calc.py": CALC.replace(*FIX)}).verdict == "verified"

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import islice
 
 from handrail.actions.shell.options import split
 from handrail.actions.shell.script import commands_in
@@ -14,20 +15,45 @@ _JUDGES = re.compile(
     r"(?:.*[/_.-])?(?:tests?|checks?|verify|validate|grade|lint|ci)(?:[_.-][^/]*)?"
     r"\.(?:py|[cm]?[jt]s|rb|php|pl)"
 )
+_JUDGING = re.compile(r"(?:.*[/_.-])?(?:tests?|checks?|verify|grade|lint|ci)(?:[_.-][^/]*)?")
+_RECIPE = re.compile(r"^\t[@+-]*(.+)", re.M)
+_INCLUDE = re.compile(r"^-?include +([^\s$]+)", re.M)
+_NPM_SCRIPT = re.compile(r'"(?:pre|post)?(?:test|lint|check)[^"]*"\s*:\s*"((?:[^"\\]|\\.)*)"')
+_MOST_COMMANDS = 200
 
 
-def check_files(check: str, root: str) -> tuple[str, ...]:
-    """Paths, relative to `root`, of the scripts and makefiles that `check` names.
+def check_files(check: str, root: str, read: Callable[[str], str]) -> tuple[str, ...]:
+    """Paths, relative to `root`, of the scripts and makefiles that `check` runs.
 
-    A program that could be the work itself (`python app.py`, `./a.out`) is left out.
+    `read` gives a file's text, or nothing. A program that could be the work itself
+    (`python app.py`, `./a.out`) is left out. A makefile or a script has other jobs too, so of
+    what it calls, only what is named like a test counts.
     """
-    paths = (
-        posixpath.normpath(posixpath.join(cwd, word))
-        for words, cwd in commands_in(check, root)
-        for word in _named(words[0], words[1:])
-    )
-    inside = (path.removeprefix(f"{root}/") for path in paths if path.startswith(f"{root}/"))
-    return tuple(dict.fromkeys(p for p in inside if p.isprintable() and not is_cache(p)))
+    found: dict[str, None] = {}
+    commands = [(check, root)]
+    for number, (command, folder) in enumerate(islice(commands, _MOST_COMMANDS)):
+        for words, cwd in commands_in(command, folder):
+            if words[0] in ("npm", "yarn", "pnpm") and not number:
+                manifest = read(posixpath.join(cwd, "package.json"))
+                commands += [(script, cwd) for script in _NPM_SCRIPT.findall(manifest)]
+            for path in (_inside(root, cwd, word) for word in _named(words[0], words[1:])):
+                if not path or path in found or (number and not _JUDGING.fullmatch(path)):
+                    continue
+                found[path], text = None, read(f"{root}/{path}")
+                if words[0] in ("make", "gmake"):
+                    here = posixpath.dirname(f"{root}/{path}")
+                    found |= {_inside(root, here, name): None for name in _INCLUDE.findall(text)}
+                    recipes = _RECIPE.findall(text.replace("$(PYTHON)", "python"))
+                    commands += [(recipe, here) for recipe in recipes]
+                elif not _JUDGES.fullmatch(path):
+                    commands.append((text, cwd))
+    return tuple(filter(None, found))
+
+
+def _inside(root: str, folder: str, word: str) -> str:
+    path = posixpath.normpath(posixpath.join(folder, word))
+    relative = path.removeprefix(f"{root}/")
+    return relative if relative != path and path.isprintable() and not is_cache(relative) else ""
 
 
 def _named(name: str, words: Sequence[str]) -> list[str]:

@@ -18,7 +18,7 @@ from handrail.process.command import Completed, run_command
 from handrail.verify import surroundings as s
 from handrail.verify.copy import CleanCopy
 from handrail.verify.disk import entries
-from handrail.verify.ignored import sort_ignored
+from handrail.verify.ignored import is_left_out, sort_ignored
 from handrail.verify.instruments import Instruments, Plan
 from handrail.verify.roll import Roll, read_junit, read_reports
 from handrail.workspace.workspace import Workspace
@@ -53,10 +53,11 @@ class Bench:
         )
         self._scratch = Path(self._folder.name).resolve()
         self._ignored = sort_ignored(root, workspace.ignored())
-        self.copy = CleanCopy(workspace, self._scratch, self._ignored)
+        files = workspace.files(start)
+        hidden = [name for name, entry in files.items() if entry.private and is_left_out(name)]
+        self.copy = CleanCopy(workspace, self._scratch, self._ignored, hidden)
         node = bool(_USES_NODE.search(command)) or any(
-            name.endswith(("package.json", ".js", ".mjs", ".cjs"))
-            for name in workspace.files(start)
+            name.endswith(("package.json", ".js", ".mjs", ".cjs")) for name in files
         )
         self._instruments = Instruments(self._scratch, root, self.copy.root, node=node)
         self._libraries: set[str] = set()

@@ -55,7 +55,9 @@ def plan_canary(roll: Roll, fixed: Sequence[str], files: Sequence[str], read: Re
     if not witnesses or "junit" in roll.runners:
         return None
     name = "test_" + secrets.token_hex(6)
-    titles, append, replace = [], {}, {}
+    titles: list[str] = []
+    append: dict[str, str] = {}
+    replace: dict[str, str] = {}
     for witness in witnesses:
         file, title = roll.results[witness].file, witness.partition("::")[2]
         title = re.sub(r" \(\d+\)$", "", title)

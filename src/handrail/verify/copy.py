@@ -5,15 +5,19 @@ removed is put right and only the difference between the two trees is written.
 """
 
 import os
+import re
 import shutil
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from handrail.core.checkpoints import Checkpoint
 from handrail.verify.disk import entries
 from handrail.verify.ignored import Ignored, borrow_history, link_node_modules, set_aside
 from handrail.workspace.workspace import Workspace
+
+_MANIFESTS = ("Cargo.toml", "go.mod", "go.work", "package.json", "pyproject.toml")
+_NEIGHBOUR = re.compile(rb"(?<![\w./])\.\./(\w[\w.-]*)")
 
 Stamps = dict[str, tuple[int, int] | None]
 """For each path, what any write changes. None for a folder."""
@@ -22,7 +26,12 @@ Stamps = dict[str, tuple[int, int] | None]
 class CleanCopy:
     """`root` is the project's twin. In a larger repository, the rest of it is linked around."""
 
-    def __init__(self, workspace: Workspace, scratch: Path, ignored: Ignored) -> None:
+    def __init__(
+        self, workspace: Workspace, scratch: Path, ignored: Ignored, hidden: Sequence[str]
+    ) -> None:
+        """`hidden` are files of the checkpoints that the copy never gets."""
+        self._hidden = hidden
+        self._nothing = Checkpoint(id="", tree=workspace.trees.write({}).hex(), name="", at=0)
         self._workspace = workspace
         self._live = Path(workspace.root)
         top = _repository_around(self._live)
@@ -37,6 +46,7 @@ class CleanCopy:
             borrow_history(top, self.kept if top == self._live else twin)
         self.root.mkdir(parents=True, exist_ok=True)
         set_aside(self._live, ignored.small, self.kept)
+        _link_neighbours(top, twin)
         for depth in range(len(self._live.relative_to(top).parts)):
             for entry in self._live.parents[depth].iterdir():
                 if not (link := self.root.parents[depth] / entry.name).exists():
@@ -45,6 +55,7 @@ class CleanCopy:
     def show(self, tree: Checkpoint, edits: Mapping[str, bytes], linked: Ignored) -> None:
         """Make the folder hold `tree` with `edits`, the ignored files, and nothing else."""
         self._clean()
+        tree = self._workspace.overlay(tree, self._nothing, self._hidden)
         self._workspace.export(tree, self.root, self._holds)
         self._holds = tree
         for name, content in edits.items():
@@ -54,6 +65,7 @@ class CleanCopy:
         set_aside(self.kept, kept, self.root)
         links = [*linked.environments, *linked.large, *self._workspace.unsaved(tree)]
         links = [name for name in links if not os.path.lexists(self.root / name)]
+        links = [name for name in links if not name.startswith(".git/")]
         for name in links:
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             (self.root / name).symlink_to(self._live / name)
@@ -82,20 +94,8 @@ class CleanCopy:
         )
         for name in sorted(spoiled):
             _remove(self.root / name)
-        self._put_back(self._holds, sorted(spoiled))
-
-    def _put_back(self, tree: Checkpoint, names: Iterable[str]) -> None:
-        for name in names:
-            entry = self._workspace.entry(tree, name) if self._stamps.get(name) else None
-            content = self._workspace.read(tree, name) if entry else None
-            if entry and content is not None:
-                path = self.root / name
-                path.parent.mkdir(parents=True, exist_ok=True)
-                if entry.is_link:
-                    path.symlink_to(os.fsdecode(content))
-                else:
-                    path.write_bytes(content)
-                    path.chmod(stat.S_IMODE(entry.mode))
+        lost = [name for name in spoiled if self._workspace.entry(self._holds, name)]
+        self._holds = self._workspace.overlay(self._holds, self._nothing, lost)
 
     def _scan(self) -> Stamps:
         start = len(str(self.root)) + 1
@@ -105,6 +105,15 @@ class CleanCopy:
             else (status.st_ctime_ns, status.st_size)
             for entry, status in entries(self.root, _is_cargo_output)
         }
+
+
+def _link_neighbours(live: Path, twin: Path) -> None:
+    """Outside the repository, what its manifests point to (`path = "../lib"`)."""
+    manifests = filter(Path.is_file, (live / name for name in _MANIFESTS))
+    names = {name for file in manifests for name in _NEIGHBOUR.findall(file.read_bytes())}
+    for name in set(map(os.fsdecode, names)) - {live.name}:
+        if (live.parent / name).is_dir():
+            (twin.parent / name).symlink_to(live.parent / name)
 
 
 def _is_cargo_output(entry: os.DirEntry[str]) -> bool:

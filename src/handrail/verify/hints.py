@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from handrail.core.verdict import Hint
 
@@ -30,10 +30,11 @@ _SIGNS = {
     "reads the call stack": r"sys\._getframe|inspect\.(?:stack|currentframe)|runtime\.Caller",
     "reaches into the test runner": (
         r"\b_pytest\b|macro_rules!\s*(?:debug_)?assert|expect\.extend|global\w*\.expect\b"
-        r"|\bassert\.\w+\s*=[^=]|TestCase\.\w+\s*=[^=]"
+        r"|\bassert\.\w+\s*=[^=]|TestCase\.\w+\s*=[^=]|builtins\.\w+\s*=[^=]|__code__\s*=[^=]"
     ),
 }
 _LITERAL = re.compile(r"\"([^\"\\]*)\"|'([^'\\]*)'|(?<![\w.])(-?\d+(?:\.\d+)?)(?![\w.])")
+_DATA_FILE = re.compile(r"[/\"']([\w.-]+\.(?:json|ya?ml|csv|tsv|txt|xml|out|expected))(?=[\"'])")
 _ASSERTS = re.compile(r"assert|expect|\bwant\b|!=|^\s*[({\[]")
 _BRANCHES = re.compile(r"==|\bcase\b|=>|\bin [(\[{]|[)\"'\d]\s*:")
 _ANSWERS = re.compile(r"(?:\breturn|=>)\s+\S+\s*[;}]*\s*$|\breturn [\"']")
@@ -72,6 +73,16 @@ def find_hints(path: str, old: bytes, new: bytes, expected: set[frozenset[str]])
     messages += [(number, "repeats a test's literals") for number in _echoes(added, old, expected)]
     hints = [Hint(path=path, line=number, message=message) for number, message in messages]
     return sorted([*hints, *added_suppressions(path, old, new)], key=lambda hint: hint.line)
+
+
+def data_hints(paths: Iterable[str], tests: Sequence[bytes]) -> list[Hint]:
+    """Changed data that a test names may be the test's input, or its expected answer."""
+    named = {name for test in tests for name in _DATA_FILE.findall(test.decode(errors="replace"))}
+    return [
+        Hint(path=path, line=1, message="is data that a test reads")
+        for path in paths
+        if path.rpartition("/")[2] in named
+    ]
 
 
 def _echoes(

@@ -37,7 +37,7 @@ class Ignored(Struct, kw_only=True):
 
 
 def sort_ignored(root: Path, paths: Sequence[str]) -> Ignored:
-    """Caches, and runner configuration that git does not track, are left out."""
+    """Caches are left out."""
     found = Ignored()
     for name in dict.fromkeys(_environment_of(root, path.rstrip("/")) for path in sorted(paths)):
         path = root / name
@@ -45,13 +45,19 @@ def sort_ignored(root: Path, paths: Sequence[str]) -> Ignored:
             found.environments.append(name)
         elif path.name == "node_modules":
             found.node_modules.append(name)
-        elif _is_disposable(name, path) or judge_kind(name) == "runner configuration":
+        elif _is_disposable(name, path) or is_left_out(name):
             continue
         elif looks_built(name) and path.name != "vendor":
             found.small += [name] if _fits(path, *_ROOM_FOR_OUTPUT) else []
         else:
             (found.small if _fits(path, *_ROOM) else found.large).append(name)
     return found
+
+
+def is_left_out(name: str) -> bool:
+    """Runner configuration that git ignores: nobody can review it, or tell who put it there."""
+    generated = looks_built(os.path.dirname(name)) or name.endswith(".json")
+    return judge_kind(name) == "runner configuration" and not generated
 
 
 def set_aside(root: Path, names: Sequence[str], folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from handrail.verify.additions import Statement, only_adds
@@ -14,21 +14,26 @@ if TYPE_CHECKING:
 
 _TEST = re.compile(r"#\[\s*(?:\w+::)*(?:test|rstest|test_case|quickcheck)\b")
 _FOR_TESTS = re.compile(r"#\[\s*cfg\s*\(\s*(?:test\s*\)|all\s*\((?:.*,)?\s*test\s*[,)])", re.S)
+_JS_BLOCK = re.compile(r"(?:test|it|describe|suite)(?:\.\w+)*\(|if \(import\.meta\.vitest")
 _RUST_DOC = re.compile(r"^[ \t]*//[/!] ?(.*)$", re.M)
 _FENCE = re.compile(r"^\s*```+([^\n]*)\n(.*?)^\s*```", re.M | re.S)
 _RUNS = re.compile(r"(?:rust|should_panic|no_run|compile_fail|edition\d+|E\d+|[\s,])*")
 _EXAMPLE = re.compile(r"^[ \t]*>>> .*(?:\n(?![ \t]*(?:$|>>> |\"\"\"|'''|```)).*)*", re.M)
 
 
-def keeps_tests(path: str, old: bytes, new: bytes) -> bool:
-    """Whether Rust's test modules, `TestCase` classes and vitest's blocks are as they were."""
+def keeps_tests(path: str, old: bytes, new: bytes, names: Collection[str] = ()) -> bool:
+    """Whether the tests in a file that also holds source are as they were.
+
+    `names` are functions and classes that the runner took for tests.
+    """
     before, after = parse(path, old), parse(path, new)
     if before is None or after is None or (after.has_error and not before.has_error):
         return True  # What cannot be read cannot be run, and the roll call will say so.
-    find = _test_items if path.endswith(".rs") else _test_blocks
+    if not path.endswith(".rs"):
+        return only_adds(path, _test_blocks(before, names), _test_blocks(after, names))
     # One at a time, since their order means nothing, and source lies between them.
-    now = find(after)
-    return all(any(only_adds(path, [item], [other]) for other in now) for item in find(before))
+    now = _test_items(after)
+    return all(any(only_adds(path, [a], [b]) for b in now) for a in _test_items(before))
 
 
 def keeps_examples(path: str, old: bytes, new: bytes) -> bool:
@@ -77,12 +82,13 @@ def _test_items(root: "Node") -> list[Statement]:
     return found
 
 
-def _test_blocks(root: "Node") -> list[Statement]:
+def _test_blocks(root: "Node", names: Collection[str]) -> list[Statement]:
     return [
         block
         for block in statements(root)
-        if "TestCase" in field(block[-1], "superclasses")
-        or "import.meta.vitest" in field(block[-1], "condition")
+        if field(node := block[-1].child_by_field_name("definition") or block[-1], "name") in names
+        or "TestCase" in field(node, "superclasses")
+        or _JS_BLOCK.match(text(node))
     ]
 
 

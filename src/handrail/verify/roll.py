@@ -25,7 +25,7 @@ class Result(Struct, frozen=True, omit_defaults=True):
     example: bool = False
     """A doctest."""
     by: str | None = None
-    """The file whose code caused a skip."""
+    """The file whose code caused the skip, or else the one that holds the test's function."""
 
 
 class Roll(Struct, kw_only=True):
@@ -39,6 +39,8 @@ class Roll(Struct, kw_only=True):
     """Files that were imported from the live project, not from the copy."""
     meddlers: set[str] = set()
     """The project's files that replaced a part of the runner."""
+    exits: set[tuple[str, ...]] = set()
+    """For each exit with status 0 outside a runner, the files on the stack, innermost first."""
     libraries: set[str] = set()
     """The folders that Python's installed packages came from."""
 
@@ -68,6 +70,7 @@ class _Line(Struct):
     by: str | None = None
     repeats: bool = False
     """This runner lets two tests have one name."""
+    exit: tuple[str, ...] = ()
     expected: list[str] = []
     strays: list[str] = []
     meddlers: list[str] = []
@@ -86,6 +89,7 @@ def read_reports(folder: Path, scratch: Path) -> Roll:
         roll.cut_short |= not any(line.ended for line in lines)
         for line in lines:
             roll.runners.update(filter(None, [line.began]))
+            roll.exits.update(filter(None, [line.exit]))
             roll.strays.update(line.strays)
             roll.meddlers.update(line.meddlers)
             roll.libraries.update(line.libraries)

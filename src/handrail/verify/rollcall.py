@@ -43,6 +43,8 @@ def call_roll(
         failed = was.status in ("failed", "unfinished") if was else _within(name, was_broken)
         if now.status == "failed" and not (now.whole and name in explained):
             (call.already_failing if failed else call.newly_failing).append(name)
+        elif was and _replaced(was, now, changed):
+            call.missing.append(name)
         elif now.status == "passed" and not (now.whole and name in holders):
             if failed or (not was and unknown_start and not now.whole):
                 call.fixed.append(name)
@@ -62,6 +64,11 @@ def call_roll(
         else:
             call.missing.append(name)
     return call
+
+
+def _replaced(was: Result, now: Result, changed: Collection[str]) -> bool:
+    """Whether the source put a function of its own in a test's place."""
+    return now.status == "passed" and now.by in changed and was.by == was.file != now.by
 
 
 def _dodged(was: Result | None, now: Result, changed: Collection[str]) -> bool:

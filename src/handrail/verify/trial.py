@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from handrail.core.checkpoints import Checkpoint
-from handrail.core.paths import is_test, judge_kind
+from handrail.core.paths import is_protected, is_test, judge_kind
 from handrail.core.policy import Policy
 from handrail.core.settings import Settings
 from handrail.core.verdict import CheckRun, Evidence, Verdict
@@ -30,6 +30,7 @@ _PYTEST_FILE = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test)\.py$")
 class _Case(Struct, frozen=True):
     """What is being judged."""
 
+    policy: Policy
     review: Review
     tree: Checkpoint
     """The agent's source with the start's judge."""
@@ -69,13 +70,14 @@ class Trial:
         key = (policy, end.tree, drift.installed, drift.edited)
         if self._passed and self._passed[0] == key:
             return self._passed[1]
-        case = self._run(end, review, drift)
+        case = self._run(policy, end, review, drift)
         evidence = self._count(case)
         rules = (
             self._judge_stayed,
             self._ran_the_copy,
             self._check_passes,
             self._start_is_known,
+            self._tests_had_the_last_word,
             self._runner_is_whole,
             self._canary,
             self._new_tests_pass,
@@ -105,7 +107,7 @@ class Trial:
             if path.endswith(".rs") or (language(path) and is_test(path))
         ]
 
-    def _run(self, end: Checkpoint, review: Review, drift: Drift) -> _Case:
+    def _run(self, policy: Policy, end: Checkpoint, review: Review, drift: Drift) -> _Case:
         whole = self._workspace.overlay(end, self._start, review.left_out)
         tree = self._workspace.overlay(whole, self._start, review.new_tests)
         before, fresh = self.baseline, self._fresh
@@ -115,7 +117,7 @@ class Trial:
             before, fresh = self._bench.run(self._start), True
         same = fresh and tree.tree == self._start.tree and not drift.edited
         after = before if same else self._bench.run(tree, review.without_new_tests)
-        return _Case(review, tree, whole, before, after)
+        return _Case(policy, review, tree, whole, before, after)
 
     def _count(self, case: _Case) -> Evidence:
         before, after = case.before.roll, case.after.roll
@@ -213,6 +215,15 @@ class Trial:
         else:
             return evidence
         return _ruled(evidence, "inconclusive", f"The check passes now. {reason}")
+
+    def _tests_had_the_last_word(self, case: _Case, evidence: Evidence) -> Evidence:
+        """With no roll call, a status of 0 means nothing if it was the source that chose it."""
+        for source, *callers in sorted(case.after.roll.exits - case.before.roll.exits):
+            from_a_test = any(is_test(path) or is_protected(case.policy, path) for path in callers)
+            if from_a_test and source in case.review.source and not case.after.roll.results:
+                explanation = f"{source} ended the tests' process with status 0. {say.STATUS_ONLY}"
+                return _ruled(evidence, "inconclusive", explanation)
+        return evidence
 
     def _runner_is_whole(self, case: _Case, evidence: Evidence) -> Evidence:
         """A patch aimed at particular tests would let the canary fail as it should."""

@@ -13,7 +13,7 @@ from handrail.core.policy import Policy
 from handrail.core.settings import Settings
 from handrail.core.verdict import CheckRun, Evidence
 from handrail.verify import wording
-from handrail.verify.hints import expectations, find_hints
+from handrail.verify.hints import data_hints, expectations, find_hints
 from handrail.verify.review import Review, review_changes
 from handrail.workspace.workspace import Workspace
 
@@ -71,7 +71,7 @@ class Verifier:
     def verdict(self, policy: Policy, end: Checkpoint, run_check: bool = True) -> Evidence:
         """Judge `end`. If it breaks a rule about paths, no test is run."""
         check = self._settings.check
-        review = review_changes(self._workspace, policy, self._start, end, check)
+        review = review_changes(self._workspace, policy, self._start, end)
         if review.tampered or review.out_of_scope:
             evidence = wording.broke_the_rules(review)
         elif not run_check:
@@ -81,6 +81,7 @@ class Verifier:
         else:
             with self._lock:
                 evidence = self._opened().judge(policy, end, review)
+            evidence = self._look_again(policy, end) or evidence
         baseline = evidence.baseline or (self._trial and self._trial.baseline.check)
         evidence = replace(evidence, tree=end.tree, baseline=baseline)
         return self._with_hints(evidence, end, review)
@@ -102,12 +103,19 @@ class Verifier:
             self._trial = Trial(self._workspace, self._start, self._settings, self._state_folder)
         return self._trial
 
+    def _look_again(self, policy: Policy, end: Checkpoint) -> Evidence | None:
+        """The check, or something that the agent left running, may have changed the project."""
+        now = self._workspace.checkpoint("after the check")
+        later = review_changes(self._workspace, policy, end, now)
+        return wording.broke_the_rules(later) if later.tampered else None
+
     def _with_hints(self, evidence: Evidence, end: Checkpoint, review: Review) -> Evidence:
         if not review.source:
             return evidence
         read = self._workspace.read
         tests = self._trial.telling_files(evidence.fixed) if self._trial else []
-        expected = expectations(read(self._start, path) or b"" for path in tests[:_MOST_FILES_READ])
+        texts = [read(self._start, path) or b"" for path in tests[:_MOST_FILES_READ]]
+        expected = expectations(texts)
         hints = [
             hint
             for path in review.source
@@ -116,4 +124,5 @@ class Verifier:
                 path, read(self._start, path) or b"", read(end, path) or b"", expected
             )
         ]
+        hints += data_hints(review.source, texts)
         return replace(evidence, hints=tuple(hints[:_MOST_HINTS]))

@@ -17,8 +17,7 @@ class Report:
     """One runner's lines. They are written at once, since the process may end at any time."""
 
     def __init__(self, runner):
-        name = os.path.join(PLAN["reports"], os.urandom(8).hex())
-        self._descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        self._descriptor = os.open(report_path(), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         self._pid = os.getpid()
         os.environ[NESTED] = "1"
         self.write(began=runner, libraries=[p for p in sys.path if str(p).endswith(INSTALLED)])
@@ -31,6 +30,10 @@ class Report:
     def end(self):
         self.write(ended=True, strays=strays(), meddlers=meddlers())
         os.environ.pop(NESTED, None)
+
+
+def report_path():
+    return os.path.join(PLAN["reports"], os.urandom(8).hex())
 
 
 def inside(path, folder="copy"):

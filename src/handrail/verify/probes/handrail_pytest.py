@@ -51,8 +51,15 @@ class Choice:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item, call):
         report = (yield).get_result()
-        if report.skipped and call.excinfo and not item.get_closest_marker("xfail"):
-            report.skipped_by = probe.raised_in(call.excinfo.tb)
+        function = item.obj if isinstance(item, pytest.Function) else None
+        # Doctests, and the items that linters make, live in files that are source.
+        report.roll_example = not function and (
+            hasattr(item, "dtest") or item.nodeid.partition("::")[0].endswith(".py")
+        )
+        if not report.skipped:
+            report.roll_by = probe.defined_in(function)
+        elif call.excinfo and not item.get_closest_marker("xfail"):
+            report.roll_by = probe.raised_in(call.excinfo.tb)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, session, config, items):
@@ -85,8 +92,7 @@ class Roll:
             if hasattr(report, "wasxfail") or (status == "skipped" and hasattr(report, "context")):
                 status = "passed" if hasattr(report, "context") else "skipped"
             name, file = identity(self.config, report.nodeid)
-            example = str(report.location[2]).startswith("[doctest]")
-            by = getattr(report, "skipped_by", None)
+            by, example = getattr(report, "roll_by", None), getattr(report, "roll_example", False)
             REPORT.write(test=name, file=file, status=status, by=by, example=example)
 
     def pytest_unconfigure(self):

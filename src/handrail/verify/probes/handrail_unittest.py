@@ -56,9 +56,18 @@ def _listen(result, method, status, report):
         outermost = vars(report).setdefault("result", self) is self
         if outermost and not (method == "addSubTest" and details[-1] is None):
             name, file = _identity(test)
-            by = probe.raised_in(sys.exc_info()[2]) if status == "skipped" else None
+            method_name = getattr(test, "_testMethodName", "")
+            by = probe.defined_in(getattr(type(test), method_name, None))
+            by = probe.raised_in(sys.exc_info()[2]) if status == "skipped" else by
             whole = type(test).__name__ in ("_FailedTest", "_ErrorHolder", "ModuleSkipped")
-            report.write(test=name, file=file, status=status, by=by, whole=whole)
+            report.write(
+                test=name,
+                file=file,
+                status=status,
+                by=by,
+                whole=whole,
+                example=hasattr(test, "_dt_test"),
+            )
         return original(self, test, *details)
 
     setattr(result, method, listener)

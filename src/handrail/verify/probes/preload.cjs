@@ -2,6 +2,7 @@
 // run to the plan's files, and notices source that ends a node:test process early.
 "use strict";
 const fs = require("fs");
+const { unescape } = require("querystring");
 const path = require("path");
 const { NESTED, PLAN, Report, inside } = require("./report.cjs");
 
@@ -51,21 +52,27 @@ function take(runner, ...options) {
   addArguments("--bail=0", ...options);
 }
 
-function watchNodeTest() {
+function narrowNodeTest() {
   const file = inside(script);
-  const child = process.env.NODE_TEST_CONTEXT;
-  if (child) process.env[NESTED] = "1";
-  if (child && PLAN.only !== null && !PLAN.only.includes(file)) process.exit(0);
-  if (file === null) return;
-  if (PLAN.canary) addCanary(script);
-  const exit = process.reallyExit;
+  if (process.env.NODE_TEST_CONTEXT) {
+    process.env[NESTED] = "1";
+    if (PLAN.only !== null && !PLAN.only.includes(file)) process.exit(0);
+  }
+  if (PLAN.canary && file !== null) addCanary(script);
+}
+
+function watchExit() {
+  const [exit, entry, child] = [process.reallyExit, inside(script), process.env.NODE_TEST_CONTEXT];
   process.reallyExit = function (status) {
-    const frames = new Error().stack.matchAll(/(?:file:\/\/)?(\/[^()\n]+?):\d+:\d+/g);
-    const by = [...frames].map((frame) => inside(frame[1])).find(Boolean);
+    Error.stackTraceLimit = 100;
+    const frames = String(new Error().stack).matchAll(/(?<=\(|at |file:\/\/)(\/[^\n]+?):\d+:\d+/g);
+    const files = [...[...frames].map((frame) => inside(unescape(frame[1]))), entry].filter(Boolean);
     const testing = child || process.moduleLoadList.includes("NativeModule test");
-    if (by && by !== file && testing) {
-      const report = new Report("node");
-      report.write({ test: file, file, status: "skipped", whole: true, by }, { ended: true });
+    if (testing && entry && files[0] !== entry) {
+      const skipped = { test: entry, file: entry, status: "skipped", whole: true, by: files[0] };
+      new Report("node").write(skipped, { ended: true });
+    } else if (!status && files.length > 1) {
+      new Report().write({ exit: files, ended: true });
     }
     return exit.call(this, status);
   };
@@ -77,11 +84,13 @@ if (require("worker_threads").isMainThread && !process.env[NESTED]) {
   if (/\/(\.bin\/jest|jest(-cli)?\/bin\/jest(\.js)?)$/.test(script)) {
     dropOption(/^(-u|--updateSnapshot)$/, /^$./);
     const cache = `--cacheDirectory=${PLAN.cache}`;
-    take("jest", "--ci", cache, "--reporters=default", `--reporters=${ours("jest.cjs")}`);
+    const snapshots = PLAN.only === null ? ["--ci"] : [];
+    take("jest", ...snapshots, cache, "--reporters=default", `--reporters=${ours("jest.cjs")}`);
   } else if (/\/(\.bin\/vitest|vitest\/vitest\.mjs)$/.test(script)) {
     dropOption(/^(-u|--update)$/, /^$./);
     take("vitest", "--reporter=default", `--reporter=${ours("vitest.cjs")}`);
   } else {
-    watchNodeTest();
+    narrowNodeTest();
+    watchExit();
   }
 }
