@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from handrail.core.errors import UsageError
+from handrail.core.errors import HandrailError, UsageError
 from handrail.core.policy import Policy
 from handrail.workspace import content, recorder, scanner, watcher
 from handrail.workspace.history import open_history
@@ -237,6 +237,61 @@ def test_the_largest_files_give_way_when_there_are_too_many_bytes(project, run, 
     project.write({"two": b"2" * (2 << 20), "three": b"3" * (3 << 20)})
     with run() as space:
         assert space.unsaved(space.first) == ["three"]
+        monkeypatch.setattr(content, "LARGEST_FILE", 1 << 20)
+        os.utime(project.root / "two")
+        assert changed(space) == {}
+        monkeypatch.setattr(content, "MOST_BYTES", 9 << 20)
+        monkeypatch.setattr(content, "LARGEST_FILE", 5 << 20)
+        open(project.root / "three", "ab").close()
+        assert changed(space) == {}
+
+
+def test_too_many_bytes_in_small_files_are_refused(project, run, monkeypatch):
+    monkeypatch.setattr(content, "MOST_BYTES_IN_SMALL_FILES", 1 << 20)
+    project.write({f"data/{n}": b"x" * (200 << 10) for n in range(6)})
+    with pytest.raises(HandrailError, match="would copy 1 MB"), run():
+        pass
+
+
+@pytest.mark.parametrize(
+    ("init", "then"),
+    [
+        (["--object-format=sha256"], ["gc", "-q"]),
+        ([], ["update-index", "--index-version=4"]),
+        ([], ["update-index", "--split-index"]),
+        ([], ["sparse-checkout", "set", "--sparse-index", "kept"]),
+    ],
+)
+def test_other_kinds_of_repository(project, run, tmp_path, init, then):
+    other = Project(tmp_path / "other", project.env, {"kept/a": "1", "far/b": "2"}, git=False)
+    other.git("init", "-q", *init)
+    age(other.root / "far/b")
+    other.commit()
+    other.git(*then)
+    before = picture(other.root)
+    with run(other.root) as space:
+        assert space.changes(space.from_ref("HEAD"), space.first) == []
+        shutil.rmtree(other.root / "kept")
+    undo(project.home, other.root)
+    assert picture(other.root) == before
+
+
+def test_a_ref_differs_from_the_work_tree_as_git_says(project, run):
+    project.write({"src/calc.py": FIXED, "new/file": "", ".gitignore": "conftest.py\n"})
+    project.git("rm", "-rq", "tests")
+    project.commit()
+    (project.root / "README.md").chmod(0o755)
+    project.write({"conftest.py": "ignored, and the user's own"})
+    with run() as space:
+        base = space.from_ref("HEAD~1")
+        expected = project.git("diff", "--name-only", "--no-renames", "HEAD~1").split()
+        assert [change.path for change in space.changes(base, space.first)] == expected
+        mixed = space.overlay(space.first, base, ["tests/test_calc.py", "new/file"])
+        assert [change.kind for change in space.changes(space.first, mixed)] == ["deleted", "added"]
+        assert space.restore(base, ["src/calc.py", "new/file"]) == []
+        assert project.read("src/calc.py") == BUGGY and not (project.root / "new").exists()
+        with pytest.raises(UsageError, match="not a commit"):
+            space.from_ref("--help")
 
 
 def test_pipes_and_very_deep_folders_do_not_stop_a_scan(project, run):

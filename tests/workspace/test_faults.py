@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -16,7 +17,7 @@ from handrail.workspace import shelf
 from handrail.workspace.history import open_history
 from handrail.workspace.housekeeping import delete_run, stored_runs
 from tests.support.disk import age, picture, undo
-from tests.support.project import BUGGY, FIXED
+from tests.support.project import BUGGY, CHECKOUT, FIXED
 
 # The process kills itself at its nth call of anything that changes the disk.
 DYING = """
@@ -55,8 +56,7 @@ with Workspace(Policy(root=str(root)), state, "killed") as space:
 
 def die(project, script, calls):
     command = [sys.executable, "-c", DYING + script, project.root, project.home, str(calls)]
-    checkout = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    done = subprocess.run(command, cwd=checkout, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
     assert done.returncode == -signal.SIGKILL, done.stderr
     return done.stdout.strip()
 
@@ -146,6 +146,23 @@ def test_a_half_made_or_half_deleted_run_can_be_pruned(project, run):
     os.utime(space.folder, (time.time() - 3600,) * 2)
     assert [(s.run_id, s.live) for s in stored_runs(project.home)] == [("run-0", False)]
     assert delete_run(project.home, "run-0")
+
+
+def test_checkpoints_stored_in_format_1_still_undo(project, tmp_path):
+    """The sample is never made again: later releases must open what this one stored."""
+    root = tmp_path.resolve() / "old"
+    root.mkdir()
+    folder = shelf.project_folder(project.home, root) / "sample"
+    shutil.unpack_archive(Path(__file__).with_name("format-1.zip"), folder)
+    about = json.loads((folder / "run.json").read_text())
+    (folder / "run.json").write_text(json.dumps(about | {"root": str(root)}))
+    undo(project.home, root)
+    assert picture(root) == {
+        ".gitignore": (0o100644, b".env\n"),
+        ".env": (0o100600, b"A=1\n"),
+        "bin": (0o40750, None),
+        "bin/tool": (0o100755, b"\xff\r\n"),
+    }
 
 
 def test_a_later_format_is_refused_by_name(project, run):

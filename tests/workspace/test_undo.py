@@ -162,6 +162,41 @@ def test_nothing_is_written_through_a_link(project, run, tmp_path):
     assert not os.listdir(tmp_path / "outside")
 
 
+def test_closed_folders_and_unreadable_files(project, run):
+    project.write({"closed/mine": "1", "fixed/a": "2", "secret": "3"})
+    modes = {"closed": 0o000, "fixed": 0o555, "secret": 0o200}
+    for path, mode in modes.items():
+        (project.root / path).chmod(mode)
+    if os.access(project.root / "secret", os.R_OK):
+        pytest.skip("This user can read anything")
+    with run() as space:
+        assert space.unsaved(space.first) == ["closed", "secret"]
+        (project.root / "closed").chmod(0o755)
+        (project.root / "fixed/a").write_text("changed")
+        (project.root / "src/calc.py").write_text(FIXED)
+        (project.root / "src").chmod(0)
+    assert "src/calc.py" in undo(project.home, project.root)[0].skipped
+    undo(project.home, project.root, paths=["src"])
+    assert [project.read(p) for p in ("closed/mine", "fixed/a", "src/calc.py")] == ["1", "2", BUGGY]
+    assert (project.root / "fixed").stat().st_mode & 0o777 == 0o555
+
+
+def test_a_project_that_was_removed_whole_comes_back(project, run, tmp_path):
+    before = picture(project.root)
+    with pytest.raises(FileNotFoundError), run() as space:
+        shutil.rmtree(project.root)
+    assert project.handrail("undo", space.first.id, "--yes", cwd=tmp_path).returncode == 0
+    assert picture(project.root) == before
+
+
+def test_undo_works_from_a_subfolder_without_git(project, run):
+    shutil.rmtree(project.root / ".git")
+    with run():
+        project.write({"src/calc.py": FIXED, "README.md": "kept"})
+    project.handrail("undo", "--path", "./calc.py", "--yes", cwd=project.root / "src")
+    assert (project.read("src/calc.py"), project.read("README.md")) == (BUGGY, "kept")
+
+
 def test_git_hooks_are_restored_only_by_name(project, run):
     with run():
         project.write({".git/hooks/pre-commit": "exit 0"})

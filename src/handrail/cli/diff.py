@@ -65,7 +65,7 @@ def command(
 def _latest(history: History, first: Record) -> Checkpoint:
     records = history.records()
     end = next(
-        (record for record in records[records.index(first) :] if record.stage == "end"), None
+        (record for record in records[records.index(first) :][::-1] if record.stage == "end"), None
     )
     if end:
         return end.checkpoint

@@ -21,7 +21,7 @@ class Aftermath:
         self.recorder.rescued.look()
         if not live and not any(record.stage == "end" for record in self.records):
             self.records.append(self._recover_end())
-        self.end = next((record for record in self.records if record.stage == "end"), None)
+        self.end = next((record for record in self.records[::-1] if record.stage == "end"), None)
 
     def look_again(self) -> None:
         """Scan the project again."""

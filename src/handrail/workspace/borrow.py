@@ -99,6 +99,8 @@ class Repository:
             return Loan()
         written = self._index.stat().st_mtime_ns
         staged = _STAGED.findall(answer(self.root, "ls-files", "--stage", "--debug", "-z") or "")
+        if not staged:
+            return Loan()
         oids = list(map(operator.itemgetter(0), staged))
         self._link(objects, oids)
         ask = ("--git-dir=.", "cat-file", "--buffer", "--batch-check=%(objectsize)")

@@ -22,6 +22,12 @@ Cover = Literal["public", "private"] | None
 MARKERS = frozenset({"pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"})
 UNDO_SCRATCH = ".handrail-undo.tmp"
 _GIT_FILES = re.compile(r"\.git(?:/config|/hooks(?:/.*(?<!\.sample))?)?", re.DOTALL)
+# What `git push -u`, `git remote add` and their like write: it runs nothing.
+_ROUTINE_CONFIG = re.compile(
+    rb"^\[(?:branch|remote|user|submodule|lfs|gc|maintenance|pull|push)\b[^\]\n]*\][ \t]*\n"
+    rb"(?:\t(?!update|uploadpack|receivepack)[\w.-]+ = .*\n)*(?=\[|\Z)",
+    re.MULTILINE,
+)
 
 
 class Rules(Struct, kw_only=True):
@@ -162,6 +168,11 @@ class Coverage:
                 return True
         kind = judge_kind(f"{folder.rpartition('/')[2]}/file")
         return kind in ("test", "git hook") and not looks_built(folder)
+
+
+def without_routine(config: bytes) -> bytes:
+    """Git's configuration, less the sections that ordinary use of git rewrites."""
+    return _ROUTINE_CONFIG.sub(b"", config)
 
 
 def read_ignore_file(path: Path) -> bytes:

@@ -126,8 +126,11 @@ def open_history(state_folder: Path, run_id: str) -> History | None:
 
 
 def project_histories(state_folder: Path, root: Path) -> list[History]:
-    """A project's runs, latest first."""
-    return _histories(list(shelf.project_folder(state_folder, root).glob("*")))
+    """A project's runs, latest first. Outside a repository, a folder above may be the project."""
+    for folder in (root,) if (root / ".git").exists() else (root, *root.parents):
+        if found := _histories(list(shelf.project_folder(state_folder, folder).glob("*"))):
+            return found
+    return []
 
 
 def choose(

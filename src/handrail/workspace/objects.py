@@ -28,12 +28,17 @@ _PACK_TYPES = {b"commit": 1, b"tree": 2, b"blob": 3}
 _MOST_LOOSE = 32
 _MOST_LOOSE_BYTES = 1 << 20
 _MOST_HELD_BYTES = 16 << 20
-UNFINISHED = "tmp_"
+_LARGEST_COMPRESSED = 256 << 10
+
+
+def id_digest(kind: Kind, size: int) -> "hashlib._Hash":
+    """The hash that, fed an object's content, gives its id."""
+    return hashlib.sha1(b"%s %d\0" % (kind, size), usedforsecurity=False)
 
 
 def object_id(kind: Kind, data: bytes) -> bytes:
     """The name that git gives an object."""
-    digest = hashlib.sha1(b"%s %d\0" % (kind, len(data)), usedforsecurity=False)
+    digest = id_digest(kind, len(data))
     digest.update(data)
     return digest.digest()
 
@@ -52,7 +57,7 @@ def write_durably(files: Mapping[Path, bytes], scratch: Path) -> None:
     temporary: dict[Path, str] = {}
     try:
         for path, data in files.items():
-            descriptor, temporary[path] = tempfile.mkstemp(prefix=UNFINISHED, dir=scratch)
+            descriptor, temporary[path] = tempfile.mkstemp(prefix="tmp_", dir=scratch)
             with open(descriptor, "wb") as file:
                 file.write(data)
         for name in temporary.values():
@@ -75,6 +80,8 @@ class Objects:
         self.folder = folder
         self.packed: dict[str, list[bytes]] = {}
         """The packs that this process wrote and that hold nothing private, with their objects."""
+        self.total = 0
+        """The bytes put so far."""
         self._public: Batch = {}
         self._private: Batch = {}
         self._held = 0
@@ -91,6 +98,7 @@ class Objects:
         oid = object_id(kind, data)
         (self._private if private else self._public)[oid] = kind, data
         self._held += len(data) + 200
+        self.total += len(data)
         return oid
 
     def put_often_read(self, kind: Kind, data: bytes) -> bytes:
@@ -140,7 +148,7 @@ class Objects:
         if len(batch) <= _MOST_LOOSE and size <= _MOST_LOOSE_BYTES:
             loose = {
                 self.folder / oid[:1].hex() / oid[1:].hex(): zlib.compress(
-                    b"%s %d\0%s" % (kind, len(data), data), _level(kind)
+                    b"%s %d\0%s" % (kind, len(data), data), _level(kind, data)
                 )
                 for oid, (kind, data) in batch.items()
             }
@@ -165,9 +173,9 @@ def link_pack(source: Path, folder: Path) -> bool:
     return True
 
 
-def _level(kind: Kind) -> int:
-    """A tree is mostly hashes, which do not compress."""
-    return 0 if kind == b"tree" else 1
+def _level(kind: Kind, data: bytes) -> int:
+    """Trees are mostly hashes, and large files mostly media: neither repays compression."""
+    return 0 if kind == b"tree" or len(data) > _LARGEST_COMPRESSED else 1
 
 
 def _pack(batch: Batch) -> tuple[bytes, bytes]:
@@ -195,7 +203,7 @@ def _packed(kind: Kind, data: bytes) -> bytes:
         header[-1] |= 128
         header.append(size & 127)
         size >>= 7
-    return bytes(header) + zlib.compress(data, _level(kind))
+    return bytes(header) + zlib.compress(data, _level(kind, data))
 
 
 def _sealed(data: bytes) -> bytes:

@@ -6,14 +6,13 @@ reports. Neither writes to the project. After a failure the next scan is a full 
 
 import errno
 import os
-import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from handrail.core.errors import UsageError
 from handrail.workspace.borrow import Hints, stamp_of
 from handrail.workspace.content import capture, size_limit
-from handrail.workspace.coverage import MARKERS, Cover, Coverage
+from handrail.workspace.coverage import MARKERS, Cover, Coverage, without_routine
 from handrail.workspace.objects import Objects
 from handrail.workspace.trees import LINK, PLAIN_FOLDER, Entry, Listing, Trees, join
 from handrail.workspace.watcher import Watcher
@@ -30,12 +29,6 @@ _UNLISTABLE = (
     errno.ENOTDIR,
     errno.ELOOP,
     errno.ENAMETOOLONG,
-)
-# What `git push -u`, `git remote add` and their like write: it runs nothing.
-_ROUTINE_CONFIG = re.compile(
-    rb"^\[(?:branch|remote|user|submodule|lfs|gc|maintenance|pull|push)\b[^\]\n]*\][ \t]*\n"
-    rb"(?:\t(?!update|uploadpack|receivepack)[\w.-]+ = .*\n)*(?=\[|\Z)",
-    re.MULTILINE,
 )
 
 
@@ -251,17 +244,18 @@ class Scanner:
         if saved is None:
             self._forget(folder, name)
             return
-        entry, folder.stamps[name] = saved
+        entry, stamp = saved
         if entry.saved and not private:
-            self.read[path] = saved[1], entry.oid
+            self.read[path] = stamp, entry.oid
         if entry != previous and not (path == ".git/config" and self._routine(entry, previous)):
-            folder.entries[name] = entry
             self._dirty.add(folder)
+            folder.entries[name] = entry
+        folder.stamps[name] = stamp
 
     def _routine(self, entry: Entry, previous: Entry | None) -> bool:
         """Whether git's configuration changed only as it does in ordinary use."""
         content = self._objects.get(entry.oid) if entry.saved else entry.oid
-        before, self._config = self._config, _ROUTINE_CONFIG.sub(b"", content)
+        before, self._config = self._config, without_routine(content)
         return previous is not None and before == self._config
 
     def _save_folders(self) -> None:

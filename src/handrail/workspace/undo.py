@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -30,6 +31,7 @@ class Undo:
     def __init__(self, history: History, target: shelf.Record) -> None:
         self._history = history
         self._target = target
+        Path(history.root).mkdir(exist_ok=True)  # The run may have removed the whole project.
         self._aftermath = Aftermath(history)
 
     def plan(self, select: Select | None = None) -> Plan:
