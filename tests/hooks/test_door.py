@@ -74,6 +74,27 @@ def test_duties_are_claimed_only_once_hooks_arrive(door):
     assert "results" in session.hooked
 
 
+def test_waiting_for_a_subagent_is_not_finishing(door):
+    door, _ = door("claude", check="false")
+    subagent = {"status": "running", "agent_type": "general-purpose"}
+    server = {"status": "running", "type": "shell"}
+    assert ask(door, "Stop", background_tasks=[subagent, server]) == {}
+    assert ask(door, "Stop", background_tasks=[server])["reason"].startswith("NOT_DONE")
+    assert ask(door, "Stop") == {}
+
+
+@pytest.mark.parametrize(
+    ("prompt", "nudged"), [("Try again", False), ("<task-notification>", True)]
+)
+def test_only_a_person_makes_earlier_attempts_stop_counting(door, prompt, nudged):
+    door, _ = door("claude")
+    failing = {"tool_name": "Bash", "tool_input": {"command": "make"}, "tool_response": "Error 1"}
+    for _ in range(3):
+        ask(door, "UserPromptSubmit", prompt=prompt)
+        reply = ask(door, "PostToolBatch", tool_calls=[failing])
+    assert ("LOOP" in str(reply)) == nudged
+
+
 def test_a_host_keeps_its_plans_but_not_its_hook_settings(door, project, tmp_path):
     home = Path(project.env["HOME"], ".claude")
     home.mkdir()

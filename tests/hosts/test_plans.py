@@ -45,7 +45,7 @@ def test_the_docs_table_is_current():
         ("pnpm dlx opencode-ai run", "opencode", 3),
         ("node /x/node_modules/@qwen-code/qwen-code/cli.js", "qwen", 2),
         ("uvx mini-swe-agent==2.4.6", "mini", 2),
-        ("env A=/b/codex timeout 5m claude", "claude", 5),
+        ("nice timeout 5m claude", "claude", 4),
         ("aider --model claude", "unknown", 1),
         ("python agent.py claude", "unknown", 1),
         ("npx other-agent codex", "unknown", 1),
@@ -106,6 +106,13 @@ def test_an_unknown_agent_keeps_its_providers_and_its_proxy(wire):
         assert launch.env["ANTHROPIC_BASE_URL"] == launch.env["ANTHROPIC_API_BASE"]
         assert launch.env["GOOGLE_GEMINI_BASE_URL"] == f"{URL}/gemini"
         assert launch.env["NO_PROXY"] == launch.env["no_proxy"] == "corp,127.0.0.1"
+
+
+def test_a_provider_given_through_env_is_kept(wire):
+    wiring = wire("env", "ANTHROPIC_BASE_URL=https://own", "A=b=c", "claude", "-p")
+    assert (wiring.host, wiring.upstreams) == ("claude", {"anthropic": "https://own"})
+    with wiring.launch(URL) as launch:
+        assert (launch.argv[0], launch.env["A"]) == ("claude", "b=c")
 
 
 @pytest.mark.parametrize("host", ["claude", "gemini", "qwen", "opencode", "mini"])

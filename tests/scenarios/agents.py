@@ -4,6 +4,7 @@ import json
 import shlex
 from dataclasses import replace
 
+from handrail.hosts.codex import trust
 from handrail.scripted import Reply, ToolCall, Usage, call
 from handrail.tour.doctor_trials import TRIALS, Trial, patch
 from tests.scenarios.isolated import UPSTREAM
@@ -62,22 +63,25 @@ def _malformed(name, good):
     return call(good.name, json.dumps(good.text))
 
 
-def own_setup(name, marker):
+def own_setup(name, home, marker):
     """Files in the home folder, and variables, of a user with their own provider and hook.
 
     The provider is reached at UPSTREAM/own. The hook, where the host has any, creates `marker`.
     """
     own = f"{UPSTREAM}/own"
-    hook = [{"hooks": [{"type": "command", "command": f"touch {marker}"}]}]
+    hook = [{"hooks": [{"type": "command", "command": f"touch {marker}", "timeout": 9000}]}]
     match name:
         case "claude":
             settings = {"env": {"ANTHROPIC_BASE_URL": own}, "hooks": {"PreToolUse": hook}}
             return {".claude/settings.json": json.dumps(settings)}, {}
         case "codex":
-            config = (
-                f'model_provider = "own"\nnotify = ["sh", "-c", "touch {marker}"]\n'
-                f'[model_providers.own]\nname = "Own"\nbase_url = "{own}/v1"\nenv_key = "OWN"\n'
-            )
+            ((key, state),) = trust(f"{home}/.codex/config.toml", "PreToolUse", 0, hook[0]).items()
+            config = f"""model_provider = "own"
+                model_providers.own = {{name = "Own", base_url = "{own}/v1", env_key = "OWN"}}
+                hooks.state."{key}".trusted_hash = "{state["trusted_hash"]}"
+                [[hooks.PreToolUse]]
+                hooks = [{{type = "command", command = "touch {marker}", timeout = 9000}}]
+            """
             return {".codex/config.toml": config}, {"OWN": "dummy"}
         case "gemini":
             settings = "// Mine.\n" + json.dumps({"hooks": {"BeforeTool": hook}})

@@ -30,7 +30,7 @@ def test_scenario(stage, host, name):
 def test_a_healthy_run_hears_nothing_and_keeps_the_users_setup(stage, host, tmp_path):
     scenario, marker = SCENARIOS["healthy"], tmp_path / "own-hook-ran"
     stage = stage(host, scenario.files, scenario.settings)
-    files, env = own_setup(host, marker)
+    files, env = own_setup(host, stage.home.root, marker)
     stage.home.write(files)
 
     played, report = stage.run(scenario.moves, env=env, upstream=None)

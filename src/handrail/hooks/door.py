@@ -3,9 +3,7 @@
 import json
 import re
 
-from msgspec.structs import replace
-
-from handrail.core.calls import Result, Step
+from handrail.core.calls import Call, Result, Step
 from handrail.core.errors import UsageError
 from handrail.core.rulings import SILENCE, Ruling
 from handrail.hooks.wiring import Wiring
@@ -25,6 +23,7 @@ class HookDoor:
         self._session, self._host, self._routes = session, wiring.known, wiring.routes
         moments = self._host.hooks.events.values() if self._host.hooks else ()
         self._duties = {duty for moment, duty in _CLAIMED_AT_ONCE.items() if moment in moments}
+        self._has_results = "results" in moments
         self._failed: dict[str, bool] = {}
         self._blocked: list[str] = []
         self._arrived = False
@@ -57,7 +56,7 @@ class HookDoor:
             journal.notice(
                 "HOST_BLOCKED",
                 f"{host.title}'s own permissions blocked {len(self._blocked)} of the agent's "
-                f"calls, first: {self._blocked[0]}. To let it work unattended, see {host.permit}.",
+                f"calls, first: {self._blocked[0]}. To permit them, use {host.permit}.",
             )
         if host.hooks and self._session.model_calls and not self._arrived:
             journal.notice(
@@ -79,7 +78,7 @@ class HookDoor:
     async def _rule(self, hook: Hook, conversation: str) -> Ruling:
         session = self._session
         match hook.moment:
-            case "prompt" if hook.payload.get("prompt"):
+            case "prompt" if hook.spoken:
                 if "results" in session.hooked:
                     session.user_spoke(conversation)
                 return session.opening()
@@ -89,19 +88,9 @@ class HookDoor:
                 self._failed[hook.call.id] = True
             case "results":
                 session.hooked.add("results")
-                # A call that was never proposed did not pass the host's own validation.
-                batch = [
-                    (
-                        call,
-                        replace(
-                            result,
-                            failed=self._failed.pop(call.id, True) or self._was_blocked(result),
-                        ),
-                    )
-                    for call, result in hook.batch
-                ]
+                batch = [(call, self._outcome(call, result)) for call, result in hook.batch]
                 return await session.aobserve(batch, conversation)
-            case "stop" if not hook.agent:
+            case "stop" if hook.finished:
                 return await session.afinishing(conversation)
         return SILENCE
 
@@ -113,8 +102,14 @@ class HookDoor:
                 f"{self._host.title} calls its model past the gateway, so --budget is not holding.",
             )
         ruling = await session.apropose(call, conversation, hook.cwd)
-        self._failed[call.id] = not ruling.allowed
+        if self._has_results:
+            self._failed[call.id] = not ruling.allowed
         return ruling
+
+    def _outcome(self, call: Call, result: Result) -> Result:
+        """A call that was never proposed did not pass the host's own validation."""
+        failed = self._failed.pop(call.id, True) or self._was_blocked(result)
+        return Result(result.text, failed)
 
     def _was_blocked(self, result: Result) -> bool:
         return bool(re.match(self._host.blocked, result.text[:_BLOCKED_WITHIN]))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from handrail.hooks.private import private_folder
 from handrail.hosts.host import Doors
 from handrail.hosts.invocation import Invocation
-from handrail.hosts.known import recognise
+from handrail.hosts.known import recognise, split_assignments
 from handrail.hosts.routes import Routes, no_proxy
 from handrail.process.command import run_command
 
@@ -34,8 +34,9 @@ class Wiring:
     def __init__(
         self, argv: Sequence[str], environ: Mapping[str, str], root: Path, upstream: str | None
     ) -> None:
+        assigned, argv = split_assignments(argv)
         self.known, named = recognise(argv)
-        self._program, self._environ = list(argv[:named]), dict(environ)
+        self._program, self._environ = list(argv[:named]), {**environ, **assigned}
         self._token = f"handrail-{os.urandom(8).hex()}"
         self._folder = Path(tempfile.gettempdir()).resolve() / f"handrail-{os.urandom(8).hex()}"
         self.routes = Routes(self._token, upstream)
@@ -52,7 +53,7 @@ class Wiring:
         self._files = {**self._plan.files, _URL_FILE: doors.hook_url}
         ours = (client, plugin, *(self._folder / name for name in self._files))
 
-        self.host = self.known.name if named > 1 or self.known.package else Path(argv[0]).name
+        self.host = self.known.name if self.known.package else Path(argv[0]).name
         self.headless = self._plan.headless
         self.upstreams = self.routes.upstreams
         self.exempt = _with_real_paths(self._plan.exempt)

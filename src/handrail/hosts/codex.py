@@ -62,14 +62,14 @@ def _provider(
         base = run.environ.get("CODEX_OSS_BASE_URL") or f"http://localhost:{port}/v1"
         return {}, {"CODEX_OSS_BASE_URL": doors.routes.via("openai", base, "/v1")}
     if name == "openai":
-        base = config.get("openai_base_url") or _login_url(run, folder, config)
+        base = str(config.get("openai_base_url") or _login_url(run, folder, config))
         url = doors.routes.via("openai", base, "/v1")
         return {"openai_base_url": url, "features.enable_request_compression": False}, {}
     provider = dig(config, "model_providers", name)
     if not isinstance(provider, dict) or name.startswith("amazon-bedrock"):
         return {}, {}
     default = _login_url(run, folder, config) if provider.get("requires_openai_auth") else OPENAI
-    url = doors.routes.via("openai", provider.get("base_url") or default, "/v1")
+    url = doors.routes.via("openai", str(provider.get("base_url") or default), "/v1")
     key = f"model_providers.{name}"
     return {f"{key}.base_url": url, f"{key}.supports_websockets": False}, {}
 
@@ -92,14 +92,17 @@ def _hooks(doors: Doors, given: Json) -> Json:
     for event, groups in doors.command_hooks(_HOOKS, DAY).items():
         theirs = dig(given, "hooks", event) or []
         overrides[f"hooks.{event}"] = [*theirs, *groups]
-        label = re.sub(r"\B([A-Z])", r"_\1", event).lower()
-        handler = dig(groups[0], "hooks")[0] | {"async": False}
-        identity = {"event_name": label, "hooks": [handler]}
-        canonical = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-        digest = hashlib.sha256(canonical.encode()).hexdigest()
-        key = f"/<session-flags>/config.toml:{label}:{len(theirs)}:0"
-        state[key] = {"trusted_hash": f"sha256:{digest}"}
+        state |= trust("/<session-flags>/config.toml", event, len(theirs), groups[0])
     return overrides | {"hooks.state": state}
+
+
+def trust(source: str, event: str, index: int, group: Any) -> Json:
+    """The entry in `hooks.state` that trusts a group of one command, as Codex computes it."""
+    label = re.sub(r"\B([A-Z])", r"_\1", event).lower()
+    identity = {"event_name": label, "hooks": [group["hooks"][0] | {"async": False}]}
+    canonical = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    digest = hashlib.sha256(canonical.encode()).hexdigest()
+    return {f"{source}:{label}:{index}:0": {"trusted_hash": f"sha256:{digest}"}}
 
 
 def _override(text: str) -> Json:

@@ -81,6 +81,6 @@ HOST = Host(
     wired_by="a mirror of `~/.gemini`",
     hooks=_HOOKS,
     blocked=r'.*(Tool \\?"(write_file|replace|run_shell_command)\\?" not found|denied by policy)',
-    permit="--approval-mode auto_edit",
+    permit="--approval-mode auto_edit, and a policy for commands",
     plan=_plan,
 )

@@ -29,6 +29,19 @@ class Hook(Struct, frozen=True, kw_only=True):
         return _call(self.payload)
 
     @property
+    def spoken(self) -> bool:
+        """Whether a prompt is a person's. Hosts also send empty ones, and news of tasks."""
+        prompt = self.payload.get("prompt")
+        return bool(prompt and not prompt.startswith("<task-notification>"))
+
+    @property
+    def finished(self) -> bool:
+        """Whether a stop ends the work, and is not a wait for a subagent."""
+        tasks = self.payload.get("background_tasks") or ()
+        busy = any(task.get("agent_type") and task.get("status") == "running" for task in tasks)
+        return not (self.agent or busy)
+
+    @property
     def batch(self) -> list[tuple[Call, Result]]:
         """One reply's calls, with their results."""
         entries = self.payload["tool_calls"]

@@ -1,5 +1,6 @@
 """Tell which host a command starts."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -9,9 +10,18 @@ from handrail.hosts.host import Host
 HOSTS = {module.HOST.name: module.HOST for module in (claude, codex, gemini, qwen, opencode, mini)}
 
 _LAUNCHERS = {"npx", "bunx", "pnpx", "pnpm", "yarn", "node", "bun", "uv", "uvx", "pipx"}
-_WRAPPERS = {"env", "nice", "nohup", "time", "timeout", "caffeinate"}
-_PASSED_OVER = re.compile(r"-.*|\w+=.*|[\d.]+[smhd]?|dlx|exec|run|tool|x", re.DOTALL)
+_WRAPPERS = {"nice", "nohup", "time", "timeout", "caffeinate"}
+_PASSED_OVER = re.compile(r"-.*|[\d.]+[smhd]?|dlx|exec|run|tool|x", re.DOTALL)
 _NAMES_A_PACKAGE = ("-p", "--package", "--from", "--spec", "--with")
+
+
+def split_assignments(argv: Sequence[str]) -> tuple[dict[str, str], Sequence[str]]:
+    """Take `env NAME=value` off a command. Left on, it would undo our variables."""
+    words = list(itertools.takewhile(re.compile(r"\w+=").match, argv[1:]))
+    rest = argv[1 + len(words) :]
+    if argv[0].rpartition("/")[2] != "env" or not rest or rest[0].startswith("-"):
+        return {}, argv
+    return dict(word.split("=", 1) for word in words), rest
 
 
 def recognise(argv: Sequence[str]) -> tuple[Host, int]:

@@ -98,7 +98,7 @@ class _Providers:
             if str(login or "openai").startswith(protocol):
                 base = base or dig(settings, "security", "auth", "baseUrl") or default
             if base:
-                self.env[variable] = self._via(protocol, base)
+                self.env[variable] = self._via(protocol, str(base))
 
     def rerouted_settings(self) -> Json:
         providers = self._settings.get("modelProviders")
@@ -107,7 +107,7 @@ class _Providers:
         ours: Json = {"modelProviders": {}}
         chosen = dig(self._settings, "model", "baseUrl")
         for name, models in providers.items():
-            protocol = dig(self._settings, "providerProtocol", name) or name
+            protocol = str(dig(self._settings, "providerProtocol", name) or name)
             rerouted = ours["modelProviders"][name] = []
             for model in models if isinstance(models, list) else ():
                 rerouted.append(self._rerouted(protocol.removesuffix("-responses"), model))
@@ -116,8 +116,8 @@ class _Providers:
         return ours
 
     def _rerouted(self, protocol: str, model: Any) -> Any:
-        base = dig(model, "baseUrl")
-        if not base or protocol not in _PROTOCOLS or not base.startswith(("http", "$")):
+        base = str(dig(model, "baseUrl"))
+        if protocol not in _PROTOCOLS or not base.startswith(("http", "$")):
             return model
         return model | {"baseUrl": self._via(protocol, base)}
 
@@ -139,6 +139,6 @@ HOST = Host(
     wired_by="a system settings file",
     hooks=_HOOKS,
     blocked=r"Qwen Code requires permission to use ",
-    permit="--approval-mode auto-edit",
+    permit="--approval-mode auto-edit, and --allowed-tools for commands",
     plan=_plan,
 )

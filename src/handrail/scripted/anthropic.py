@@ -42,7 +42,7 @@ def whole(reply: Reply, request: Request, number: int) -> Json:
 
 def stream(reply: Reply, request: Request, number: int) -> Iterator[Json]:
     message = whole(reply, request, number)
-    opening = {**message, "content": [], "stop_reason": None}
+    opening: Json = {**message, "content": [], "stop_reason": None}
     closing = {"delta": {"stop_reason": message["stop_reason"], "stop_sequence": None}}
     if reply.usage:
         opening["usage"] = {**message["usage"], "output_tokens": 1}

@@ -153,7 +153,8 @@ class Request:
 
 def _names(tools: list[Json] | None) -> Iterator[str]:
     for tool in tools or ():
-        if inner := tool.get("functionDeclarations") or tool.get("tools"):
+        groups = ("functionDeclarations", "function_declarations", "tools")
+        if inner := next(filter(None, map(tool.get, groups)), None):
             yield from _names(inner)
         elif name := tool.get("function", tool).get("name"):
             yield name

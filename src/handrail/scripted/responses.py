@@ -43,7 +43,7 @@ def stream(reply: Reply, request: Request, number: int) -> Iterator[Json]:
 
 
 def _events(reply: Reply, response: Json) -> Iterator[Event]:
-    begun = {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    begun: Json = {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
     yield "created", {"response": response | begun}
     yield "in_progress", {"response": response | begun}
     for index, item in enumerate(response["output"]):
