@@ -125,11 +125,12 @@ def test_the_secret_stays_out_of_argv_and_in_a_private_folder(wire, host, tmp_pa
     assert not folder.exists()
 
 
-@pytest.mark.parametrize("form", ["inline", "file", "windows file"])
+@pytest.mark.parametrize("form", ["inline", "file", "windows file", "typed file"])
 def test_claude_merges_the_users_settings_flag(wire, project, form):
     theirs = {"model": "m", "env": {"ANTHROPIC_BASE_URL": "https://own"}, "hooks": {"Stop": [1]}}
     text = json.dumps(theirs, indent=1)
     project.write({"file": text, "windows file": "\ufeff" + text.replace("\n", "\r\n")})
+    project.write({"typed file": text.removesuffix("}") + ", // That is all.\n}"})
     wiring = wire("claude", "-p", f"--settings={text if form == 'inline' else form}", "hi")
     with wiring.launch(URL) as launch:
         _, flag, path, *rest = launch.argv

@@ -55,14 +55,21 @@ def test_no_call_runs_when_the_run_does_not_answer(stage, host):
     assert not (stage.root / "src/new.py").exists()
 
 
-@pytest.mark.parametrize("switch", ["--bare", '--settings={"disableAllHooks": true}'])
-def test_without_hooks_the_gateway_refuses(stage, switch):
+@pytest.mark.parametrize(
+    ("switch", "hooked"),
+    [
+        ("--bare", False),
+        ('--settings={"disableAllHooks": true}', False),
+        ('--settings={"allowedHttpHookUrls": []}', True),
+    ],
+)
+def test_limits_on_hooks_are_respected_and_blind_no_guard(stage, switch, hooked):
     stage = stage("claude")
     moves = [shell("echo stray > notes.txt"), shell("echo fine > src/new.txt"), done()]
     played, report = stage.run(moves, argv=[*stage.agent.argv, switch])
     assert news(turn.text for turn in played.turns) == [(), ("OUT_OF_SCOPE",), ()]
     assert report["changed_files"] == ["src/new.txt"]
-    assert "NO_HOOKS" in report["notices"]
+    assert ("NO_HOOKS" not in report["notices"]) == hooked
 
 
 def test_claude_keeps_a_subscription_and_given_settings_and_cannot_unhook_itself(stage, tmp_path):

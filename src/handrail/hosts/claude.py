@@ -29,6 +29,10 @@ _HOOKS = HookFormat(
         "Stop": "stop",
     },
 )
+_MANAGED = (
+    PurePosixPath("/etc/claude-code/managed-settings.json"),
+    PurePosixPath("/Library/Application Support/ClaudeCode/managed-settings.json"),
+)
 _CLOUD = re.compile(r"CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY|MANTLE)")
 
 
@@ -42,9 +46,11 @@ def _plan(run: Invocation, doors: Doors) -> Plan:
     if not any(_CLOUD.fullmatch(k) and v.lower() in ("1", "true") for k, v in environ.items()):
         base = environ.get("ANTHROPIC_BASE_URL") or ANTHROPIC
         env["ANTHROPIC_BASE_URL"] = doors.routes.via("anthropic", base)
+    limited = "allowedHttpHookUrls" in merged(settings, *map(run.settings, _MANAGED))
+    hooks = doors.command_hooks(_HOOKS, DAY) if limited else _http_hooks(doors.hook_url)
     # These outrank the user's and the project's settings, which the host reloads when they change.
     hooks_off = settings.get("disableAllHooks") is True
-    ours = {"env": env, "hooks": _hooks(doors.hook_url), "disableAllHooks": hooks_off}
+    ours = {"env": env, "hooks": hooks, "disableAllHooks": hooks_off}
     return Plan(
         args=("--settings", f"{doors.folder}/settings.json", *run.without("--settings")),
         env=env,
@@ -57,7 +63,8 @@ def _plan(run: Invocation, doors: Doors) -> Plan:
     )
 
 
-def _hooks(url: str) -> Json:
+def _http_hooks(url: str) -> Json:
+    """These start no process. Where their URL is not allowed, they would block every call."""
     hook = {"type": "http", "url": url, "timeout": DAY}
     return {
         event: [{"hooks": [hook | {"onFailure": "block"} if moment == "call" else hook]}]

@@ -14,6 +14,7 @@ from handrail.core.errors import UsageError
 Json = dict[str, Any]
 
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[}\]])')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,9 +93,10 @@ class Invocation:
 
 
 def parse_settings(text: str, source: str) -> Json:
-    """A JSON object, which may have comments."""
+    """A JSON object, which may have comments and trailing commas."""
+    bare = _STRING_OR_LAST_COMMA.sub(r"\1", _STRING_OR_COMMENT.sub(r"\1", text))
     try:
-        parsed = json.loads(_STRING_OR_COMMENT.sub(r"\1", text).strip() or "{}")
+        parsed = json.loads(bare.strip() or "{}")
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{source} is not valid JSON: {error}.") from error
     if not isinstance(parsed, dict):
@@ -112,7 +114,8 @@ def dig(settings: object, *keys: str) -> Any:
 def variables(settings: Json) -> dict[str, str]:
     """The `env` setting."""
     env = settings.get("env")
-    return {name: str(value) for name, value in env.items()} if isinstance(env, dict) else {}
+    entries = env.items() if isinstance(env, dict) else ()
+    return {name: str(value) for name, value in entries if value is not None}
 
 
 def merged(*layers: Json, join: bool = False) -> Json:
