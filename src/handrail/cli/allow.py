@@ -9,8 +9,8 @@ from handrail.config.places import project_root, state_folder
 from handrail.config.settings import load_settings
 from handrail.core.errors import UsageError
 from handrail.process.keeper import RUN_VARIABLE
-from handrail.run.control import send, socket_of
 from handrail.store.store import open_store
+from handrail.supervisor.control import send, socket_of
 from handrail.ui.terminal import plain
 
 

@@ -7,7 +7,7 @@ import click
 
 from handrail.core.errors import UsageError
 from handrail.process.keeper import RUN_VARIABLE
-from handrail.run.control import send
+from handrail.supervisor.control import send
 
 
 @click.command()

@@ -39,6 +39,8 @@ def objection(policy: Policy, target: Target, *, named: bool = False) -> Objecti
     `named` says that a call names the path, so it cannot be a tool's by-product.
     """
     path = target.path
+    if policy.host_writes and not named and _covers(policy.host_writes, f"{policy.root}/{path}"):
+        return None
     if is_sealed(policy, path):
         return "PROTECTED"
     if matches(policy.allowed, path):

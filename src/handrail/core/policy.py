@@ -32,6 +32,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     """Absolute globs outside the project that scope leaves alone: temporary folders, plans."""
     sealed: tuple[str, ...] = ()
     """Absolute globs that nothing unlocks: Handrail's state and the host's hook settings."""
+    host_writes: tuple[str, ...] = ()
+    """Absolute globs that the host rewrites by itself. Only a call that names one is judged."""
     on_loop: OnLoop = "halt"
     loops: LoopLimits = LoopLimits()
     max_calls: int | None = None

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import uvloop
+from msgspec.structs import replace
 
 from handrail.core.errors import UsageError
 from handrail.core.report import Report
@@ -34,6 +35,7 @@ def run_agent(
     policy = build_policy(
         settings, root, unattended=unattended, exempt=wiring.exempt, sealed=wiring.sealed
     )
+    policy = replace(policy, host_writes=wiring.host_writes)
     with open_session(
         settings,
         policy,

@@ -15,7 +15,7 @@ from handrail.hooks.door import HookDoor
 from handrail.hooks.wiring import Wiring
 from handrail.process.keeper import RUN_VARIABLE
 from handrail.process.tree import process_tree
-from handrail.run.control import control_socket
+from handrail.supervisor.control import control_socket
 from handrail.supervisor.session import Session
 
 # After a halt every call is refused, so the host may have a moment to show why and leave.
@@ -46,9 +46,7 @@ async def supervise(session: Session, wiring: Wiring, stdout: int | None = None)
         control = await stack.enter_async_context(control_socket(session))
         launch = stack.enter_context(wiring.launch(gateway.url))
         session.on_halt = halted
-        env = {**launch.env, RUN_VARIABLE: control, "PATH": _path_with_handrail(launch.env)}
-        for name in _OUR_CREDENTIALS:
-            env.pop(name, None)
+        env = agent_environment(launch.env, control)
         async with process_tree(launch.argv, env, stdout=stdout) as exited:
             exited.add_done_callback(lambda _: stop.set())
             if limit := session.settings.timeout:
@@ -109,8 +107,10 @@ class _Interrupts:
             self._stop()
 
 
-def _path_with_handrail(env: Mapping[str, str]) -> str:
-    """Our messages tell the agent to run `handrail`, so it must be found."""
+def agent_environment(env: Mapping[str, str], control: str) -> dict[str, str]:
+    """`env` without our credentials, and with what the `handrail` commands that we offer need."""
     path = env.get("PATH", os.defpath)
-    found = shutil.which("handrail", path=path)
-    return path if found else os.pathsep.join([path, sysconfig.get_path("scripts")])
+    if not shutil.which("handrail", path=path):
+        path = os.pathsep.join([path, sysconfig.get_path("scripts")])
+    theirs = {name: value for name, value in env.items() if name not in _OUR_CREDENTIALS}
+    return {**theirs, RUN_VARIABLE: control, "PATH": path}
