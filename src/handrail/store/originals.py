@@ -13,7 +13,13 @@ from pathlib import Path
 
 from handrail.core.errors import HandrailError, UsageError
 
+GATEWAY_PATH = "/handrail-originals/"
+"""Where a gateway serves them, for an agent on another machine."""
 _DAY = 86400
+
+
+class NotKept(HandrailError):
+    """No original has this name."""
 
 
 class Originals:
@@ -33,15 +39,15 @@ class Originals:
         return os.replace(unfinished, self._folder / name)
 
     def read(self, name: str) -> bytes:
-        """A text, in UTF-8."""
+        """A text, in UTF-8. Raises NotKept."""
         if not re.fullmatch(r"[0-9a-f]{16}", name):
             raise UsageError("Give the 16 letters and digits that follow `handrail recall`.")
         try:
             return (self._folder / name).read_bytes()
         except FileNotFoundError:
-            raise HandrailError(
-                f"No result {name} is kept in {self._folder}. It was pruned, or the gateway has "
-                "another machine or HANDRAIL_HOME. Repeat the call that gave it."
+            raise NotKept(
+                f"No result {name} is kept in {self._folder}. It was pruned, or is with a gateway "
+                "that cannot be reached from here. Repeat the call that gave it."
             ) from None
 
     def prune(self, days: float, quota: int) -> None:

@@ -10,7 +10,7 @@ from handrail.core import records
 from handrail.core.usage import Rates
 from handrail.store.originals import Originals
 from handrail.supervisor.session import Session
-from handrail.trim.follower import CLEARING_BETA, Follower
+from handrail.trim.follower import CLEARING_BETA, Follower, clearing_edit
 from handrail.trim.policy import Saving, Terms
 from handrail.wire.dialects import ANTHROPIC, CHAT
 from handrail.wire.jsontext import Json, Path
@@ -90,7 +90,8 @@ class MessageTrimmer:
 
     def clearing(self) -> Json:
         """Arguments for Anthropic's `messages.create` that go with the last copy. Often empty."""
-        if edit := self._follower.clearing():
+        if cleared := self._follower.trimmer.cleared:
+            edit = clearing_edit(cleared, len(self._follower.places) - cleared)
             return {
                 "extra_headers": {"anthropic-beta": CLEARING_BETA},
                 "extra_body": {"context_management": {"edits": [edit]}},

@@ -99,20 +99,9 @@ class Follower:
         self._refresh(request)
         return self._newest_plan[1]
 
-    def saving(self, request: Request) -> Saving:
+    def saving(self, request: Request, *, clearing: bool = True) -> Saving:
         """What the request that was just read saves."""
-        return self.trimmer.saving(self._sizes(request))
-
-    def clearing(self, more: int = 0) -> Json | None:
-        """The context edit to ask of Anthropic, if the request has `more` results than we read.
-
-        A fixed `keep` would slide, and lose the cache each time. This one grows with the history,
-        so exactly the same results are cleared until the next batch.
-        """
-        if not (cleared := self.trimmer.cleared):
-            return None
-        keep = {"type": "tool_uses", "value": len(self.places) - cleared + more}
-        return {"type": CLEARING, "trigger": {"type": "tool_uses", "value": cleared}, "keep": keep}
+        return self.trimmer.saving(self._sizes(request), clearing=clearing)
 
     def _continues(self, request: Request, start: int) -> bool:
         """Whether all that was read is still there, cache markers and the like aside."""
@@ -163,6 +152,16 @@ class Follower:
             # Anthropic looks for a cached prefix only some twenty blocks back from a marker.
             whole_cache=request.dialect is ANTHROPIC,
         )
+
+
+def clearing_edit(cleared: int, kept: int) -> Json:
+    """What to ask of Anthropic.
+
+    A fixed `keep` would slide, and lose the cache each time. This one grows with the history, so
+    exactly the same results are cleared until the next batch.
+    """
+    trigger, keep = ({"type": "tool_uses", "value": count} for count in (cleared, kept))
+    return {"type": CLEARING, "trigger": trigger, "keep": keep}
 
 
 def _size(request: Request, index: int) -> int:

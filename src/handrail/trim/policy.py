@@ -95,7 +95,16 @@ class Trimmer:
         self._rewritten_from: int | None = None
 
     def replay(self, plan: Plan) -> None:
-        """Do again what was decided for an earlier request."""
+        """Do again what was decided for an earlier request, perhaps on another machine."""
+        results = self.results.all
+        named = {(choice.number, choice.name) for choice in plan.choices}
+        again = [results[n] for n, name in named if n < len(results) and results[n].name == name]
+        for result in again + results[self.cleared : plan.cleared]:
+            if result.text:
+                self._terms.save(result.name, result.text)
+        self._carry_out(plan)
+
+    def _carry_out(self, plan: Plan) -> None:
         for choice in plan.choices:
             self.results.apply(choice)
         if plan.cleared > self.cleared:
@@ -108,6 +117,8 @@ class Trimmer:
     ) -> Plan:
         """Decide, and carry out, one request's changes. Results from number `new` are unsent."""
         self.note = ""
+        if self.results.trimmed_elsewhere:
+            return Plan()
         choices = [c for result in self.results.all[new:] if (c := self._shorten(result, old))]
         end = max(min(new, len(self.results.all) - self._terms.keep), 0)
         limit = (window or _USUAL_WINDOW) * USUAL_TOKEN_BYTES
@@ -125,11 +136,12 @@ class Trimmer:
         """How many characters the model is spared."""
         return self.results.removed + self._cleared_size
 
-    def saving(self, sizes: Sizes) -> Saving:
+    def saving(self, sizes: Sizes, *, clearing: bool = True) -> Saving:
         """What this request saves, if what was sent before is in the provider's cache."""
         cached, self._rewritten_from = self._rewritten_from, None
         read = sizes.sent - (self._trimmed(sizes.sent) if cached is None else cached)
-        removed, tokens = self.removed, USUAL_TOKEN_BYTES
+        uncleared = 0 if clearing else self._cleared_size
+        removed, read, tokens = self.removed - uncleared, read - uncleared, USUAL_TOKEN_BYTES
         return Saving(removed // tokens, read / tokens, (removed - read) / tokens)
 
     def _trimmed(self, at: int) -> int:
@@ -185,7 +197,7 @@ class Trimmer:
         if batch:
             self._rewritten_from = self._trimmed(sizes.lost_from(batch[0].at))
         choices = [Choice(one.number, one.name, wording.masked(one.name)) for one in batch]
-        self.replay(Plan(tuple(choices)))
+        self._carry_out(Plan(tuple(choices)))
         return choices
 
     def _batch(self, end: int, sizes: Sizes, enough: float) -> list[Result]:
@@ -233,7 +245,7 @@ class Trimmer:
         kept = [one for one in batch if one.text and self._terms.save(one.name, one.text)]
         self.note = wording.cleared((self._label(one), one.name) for one in kept)
         self._rewritten_from = start
-        self.replay(Plan(cleared=end))
+        self._carry_out(Plan(cleared=end))
         return end
 
 

@@ -74,6 +74,8 @@ class Results:
         """How many characters the changes take out of a request."""
         self.changed: set[int] = set()
         """The results whose `shown` has changed, until the caller clears this."""
+        self.trimmed_elsewhere = False
+        """A result came to us as a reference or a diff, and we cannot tell which is its base."""
         self._named: dict[str, Result] = {}
         self._holding: dict[int, Result] = {}
         self._indexed = 0
@@ -84,6 +86,7 @@ class Results:
         name = name_for(text, only_text)
         result = Result(len(self.all), at, len(text), name, text if name else "", call)
         result.stays = wording.instructs(call)
+        self.trimmed_elsewhere |= wording.points_back(text)
         self.all.append(result)
         return result
 

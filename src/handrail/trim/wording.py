@@ -6,13 +6,19 @@ from collections.abc import Iterable
 from handrail.core.calls import Call
 
 _RECALL = "handrail recall"
+_REPEAT, _NEAR_REPEAT = "[Same as the result of", "[As the result of"
 _INSTRUCTIONS = re.compile(r"(?i)^ask|question|user_input|skill")
 _LONGEST_SUBJECT = 48
 
 
 def must_stay_whole(call: Call | None) -> bool:
     """The agent asked for an original, and shortening it again would leave it no way to read it."""
-    return any(_RECALL in text for text in _texts(call))
+    return bool(call and call.name == "recall") or any(_RECALL in text for text in _texts(call))
+
+
+def points_back(text: str) -> bool:
+    """Whether a text is one of our references or diffs."""
+    return text.startswith((_REPEAT, _NEAR_REPEAT))
 
 
 def instructs(call: Call | None) -> bool:
@@ -36,12 +42,12 @@ def label(call: Call | None, subject: str) -> str:
 
 def repeat(base: str, name: str) -> str:
     """For a result that is exactly an earlier one."""
-    return f"[Same as the result of {base} above. In full: `{_RECALL} {name}`]"
+    return f"{_REPEAT} {base} above. In full: `{_RECALL} {name}`]"
 
 
 def near_repeat(base: str, name: str) -> str:
     """The line above a diff."""
-    return f"[As the result of {base} above, with this diff. In full: `{_RECALL} {name}`]"
+    return f"{_NEAR_REPEAT} {base} above, with this diff. In full: `{_RECALL} {name}`]"
 
 
 def masked(name: str) -> str:
