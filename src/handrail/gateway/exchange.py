@@ -7,6 +7,7 @@ reply; the model remembers all of it, because the detour is put back into every 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from aiohttp import web
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from handrail.gateway.history import History, thread_of
 from handrail.gateway.outlet import Refusal
 from handrail.gateway.relay import Heard, Relay
 from handrail.gateway.review import Findings, Review, refusal_for, several_choices
+from handrail.gateway.trimming import Trimmed, Trimming
 from handrail.gateway.upstream import Upstream, origin
 from handrail.supervisor.session import Session
 from handrail.wire import jsontext
@@ -46,6 +48,11 @@ class Shared:
     without_usage: set[str] = field(default_factory=set)
     """The providers that reject `stream_options`."""
 
+    @cached_property
+    def trimming(self) -> Trimming:
+        """What `--trim` knows of each conversation."""
+        return Trimming(self.session)
+
 
 class Exchange:
     """Raises Refusal until the answer has begun. After that an error goes into the stream."""
@@ -62,6 +69,7 @@ class Exchange:
         self._hidden: list[Json] = []
         """The items that the model has said and heard since the host's request."""
         self._thinking = self._secret = False
+        self._trimmed: Trimmed | None = None
         try:
             start, end = jsontext.find(body, [dialect.envelope] if dialect.envelope else [])
             self._envelope = body[:start], body[end:]
@@ -106,6 +114,9 @@ class Exchange:
         history = History(self._request, await self._shared.edits.of(thread_of(self._request)))
         review = Review(session, conversation, self._request)
         ruling = await brief(session, conversation, history, self._meanwhile)
+        if ruling.allowed:
+            trimming = self._shared.trimming
+            self._trimmed = trimming.trim(conversation, history, self._relay.model, self._url)
         await history.edits.save()
         while ruling.allowed:
             heard = await self._ask(history, ruling)
@@ -130,6 +141,8 @@ class Exchange:
         relay.hide_usage = options is not None
         if options:
             history.fields["stream_options"] = options
+        trimming, trimmed = self._shared.trimming, self._trimmed
+        trimming.ask_to_clear(trimmed, history, self._hidden, relay.headers)
         body = history.body(self._hidden)
         body = body.join(self._envelope) if self._dialect.envelope else body
         heard = await relay.call(body, self._conversation.name, ruling.loop)
@@ -138,6 +151,9 @@ class Exchange:
             self._usage_options = None
             del history.fields["stream_options"]
             return await self._ask(history, ruling)
+        if trimming.clearing_refused(trimmed, history, heard, relay.headers):
+            return await self._ask(history, ruling)
+        trimming.answered(trimmed, heard.status)
         return heard
 
     def _asking_for_usage(self) -> bytes | None:
