@@ -43,3 +43,6 @@ class Finding(Struct, frozen=True, kw_only=True):
     loop_tokens: int
     estimated: bool
     """The log lacks token counts, so they come from the sizes of its texts."""
+    trim_saved_tokens: int = 0
+    """What `--trim` would have saved, net of cache writes, in tokens at the plain input price."""
+    trim_saved_usd: float | None = None

@@ -8,6 +8,7 @@ from handrail.audit.cost import spent
 from handrail.audit.edited_tests import edited_tests
 from handrail.audit.findings import Finding, Loop
 from handrail.audit.recording import Recording, Turn
+from handrail.audit.savings import trim_saving
 from handrail.core import events
 from handrail.core.calls import Step
 from handrail.core.policy import Policy
@@ -15,8 +16,8 @@ from handrail.core.redact import redact
 from handrail.pricing import Prices
 
 
-def audit(recording: Recording, source: str, policy: Policy, prices: Prices) -> Finding:
-    """What the guards make of one run."""
+def audit(recording: Recording, source: str, policy: Policy, prices: Prices, keep: int) -> Finding:
+    """What the guards make of one run, and what trimming to the last `keep` results saves."""
     state = engine.State()
     steps: list[Step] = []
     loops: list[Loop] = []
@@ -39,6 +40,7 @@ def audit(recording: Recording, source: str, policy: Policy, prices: Prices) -> 
                     Loop(step=found.step, rule=found.rule, action=found.effect, message=message)
                 )
     cost = spent(recording, looping_turns | {turn_of[step] for step in looping_steps}, prices)
+    saved_tokens, saved_usd = trim_saving(recording, keep, prices)
     models = [turn.model for turn in recording.turns if turn.model] or [recording.model]
     return Finding(
         id=recording.id,
@@ -54,6 +56,8 @@ def audit(recording: Recording, source: str, policy: Policy, prices: Prices) -> 
         loop_cost_usd=cost.loop_usd,
         loop_tokens=cost.loop_tokens,
         estimated=cost.estimated,
+        trim_saved_tokens=saved_tokens,
+        trim_saved_usd=saved_usd,
     )
 
 

@@ -46,7 +46,7 @@ _FORMATS = (
 def command(
     paths: tuple[Path, ...], top: int, html_file: Path | None, json_output: bool, **flags: Any
 ) -> None:
-    """Find the runs that looped or edited tests, and what their loops cost.
+    """Find the runs that looped or edited tests, what loops cost, and what --trim would save.
 
     Each PATH is a log, or a folder of logs. With none, your own Claude Code and Codex
     sessions are read. Nothing is changed, and nothing leaves this machine.
@@ -82,7 +82,7 @@ def _findings(logs: Sequence[Path], named: Sequence[Path], settings: Settings) -
         for path, before in zip(logs, accumulate(sizes, initial=0), strict=False):
             log = Log(path, say)
             for recording in log.recordings():
-                yield audit(recording, str(path), policy, prices)
+                yield audit(recording, str(path), policy, prices, settings.trim_keep)
                 advance_to(before + log.position)
             if path in named and not log.recognised:
                 say(f"{path}: skipped: not a log in a format that Handrail reads.")
@@ -120,6 +120,7 @@ def _print_table(ranked: Sequence[Finding], top: int) -> None:
             Column("Loop", overflow="fold"),
             Column("Its cost", justify="right", no_wrap=True),
             Column("Edited tests", overflow="fold"),
+            Column("--trim saves", justify="right", no_wrap=True),
             box=None,
             pad_edge=False,
         )
@@ -141,6 +142,8 @@ def _print_table(ranked: Sequence[Finding], top: int) -> None:
 
 
 def _row(finding: Finding) -> tuple[str, ...]:
+    from handrail.ui.audit import trim_saved
+
     loop = cost = ""
     if finding.loops:
         first = finding.loops[0]
@@ -150,7 +153,8 @@ def _row(finding: Finding) -> tuple[str, ...]:
         cost = "~" * finding.estimated + (money(usd) if usd else f"{finding.loop_tokens:,} tokens")
     tests = [edit.path for edit in finding.edited_tests]
     more = f" and {len(tests) - 1} more" if len(tests) > 1 else ""
-    return finding.id, str(finding.steps), loop, cost, "".join(tests[:1]) + more
+    edited = "".join(tests[:1]) + more
+    return finding.id, str(finding.steps), loop, cost, edited, trim_saved([finding])
 
 
 def _write_page(ranked: Sequence[Finding], path: Path) -> None:

@@ -49,9 +49,18 @@ def audit_results(findings: Sequence[Finding]) -> Results:
             "Spent in loops": _total([finding.loop_cost_usd for finding in looped], looped),
             "Spent in all": _total([finding.cost_usd for finding in findings], findings),
             "Edited existing tests": count(len(edited), "run"),
+            "--trim would have saved": trim_saved(findings),
         },
         tables=[_loops(looped), _edited_tests(edited), _everything(findings)],
     )
+
+
+def trim_saved(findings: Sequence[Finding]) -> str:
+    """Dollars for the runs that have a price, and tokens for the rest. Always an estimate."""
+    usd = sum(finding.trim_saved_usd or 0 for finding in findings)
+    tokens = sum(one.trim_saved_tokens for one in findings if one.trim_saved_usd is None)
+    amounts = [f"~{money(usd)}"] * bool(usd) + [f"~{tokens:,} tokens"] * bool(tokens)
+    return " and ".join(amounts) or "nothing"
 
 
 def _total(amounts: Sequence[float | None], findings: Sequence[Finding]) -> str:
@@ -101,8 +110,10 @@ def _everything(findings: Sequence[Finding]) -> Table:
             finding.steps,
             len(finding.loops),
             _total([finding.cost_usd], [finding]),
+            trim_saved([finding]),
             f"`{finding.source}`",
         )
         for finding in findings
     ]
-    return Table("All runs", ("Run", "Task", "Model", "Steps", "Alarms", "Cost", "Log"), rows)
+    columns = ("Run", "Task", "Model", "Steps", "Alarms", "Cost", "--trim saves", "Log")
+    return Table("All runs", columns, rows)
