@@ -5,16 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from handrail.core.calls import Call, Result
+    from handrail.core.contract import Contract
     from handrail.core.errors import HandrailError, UsageError
     from handrail.core.report import Report
     from handrail.core.rulings import Intervention, Ruling
+    from handrail.supervisor.conversation import Conversation, Proposal
+    from handrail.supervisor.halted import Halted
     from handrail.supervisor.library import Supervisor
 
 __version__ = "0.1.0"
 __all__ = [
     "Call",
+    "Contract",
+    "Conversation",
+    "Halted",
     "HandrailError",
     "Intervention",
+    "Proposal",
     "Report",
     "Result",
     "Ruling",
@@ -25,8 +32,12 @@ __all__ = [
 # Loaded on first use, so that `--help` does not pay for them.
 _HOMES = {
     "Call": "core.calls",
+    "Contract": "core.contract",
+    "Conversation": "supervisor.conversation",
+    "Halted": "supervisor.halted",
     "HandrailError": "core.errors",
     "Intervention": "core.rulings",
+    "Proposal": "supervisor.conversation",
     "Report": "core.report",
     "Result": "core.calls",
     "Ruling": "core.rulings",

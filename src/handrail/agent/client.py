@@ -77,10 +77,11 @@ class Client:
         self.dialect = CHAT if model.provider == "openai" else ANTHROPIC
         self.most_output = _MOST_OUTPUT
         self._session, self._sdk, self._say = session, sdk, say
+        self._counts_tokens = True
 
     async def complete(self, system: str, prompt: str) -> Reply:
-        """One plain call with no tools. The reply may be empty or `cut_off`."""
-        return (await self.ask(system, [self.dialect.said(prompt)])).reply
+        """One plain call with no tools, never paid for twice. It may be empty or `cut_off`."""
+        return (await self.ask(system, [self.dialect.said(prompt)], once=True)).reply
 
     async def ask(
         self,
@@ -89,14 +90,23 @@ class Client:
         tools: Sequence[Json] = (),
         conversation: str = MAIN,
         on_text: Callable[[str], None] = lambda text: None,
+        once: bool = False,
     ) -> Said:
-        """Stream one reply. Each tool has a `name`, a `description` and `parameters`."""
+        """Stream one reply. Each tool has a `name`, a `description` and `parameters`.
+
+        With `once`, only a rate limit is retried, because then no model has run.
+        """
         waits = iter(_WAITS)
         while True:
             try:
                 return await self._stream(system, messages, tools, conversation, on_text)
             except self._failures() as error:
+                if self._counts_tokens and "stream_options" in _detail(error):
+                    self._counts_tokens = False
+                    continue
                 cause = self._worth_retrying(error)
+                if once and getattr(error, "status_code", None) != 429:
+                    raise ModelFailed(cause) from None
                 if (wait := next(waits, None)) is None:
                     raise ModelFailed(f"{cause} Gave up after {len(_WAITS) + 1} tries.") from None
                 wait = _retry_after(error, wait)
@@ -120,6 +130,7 @@ class Client:
     ) -> Said:
         if self.dialect is CHAT:
             create, request = self._sdk.chat.completions.create, _chat(system, messages, tools)
+            request |= {"stream_options": {"include_usage": True}} if self._counts_tokens else {}
         else:
             create, request = self._sdk.messages.create, _anthropic(system, messages, tools)
             request["max_tokens"] = self.most_output

@@ -1,0 +1,137 @@
+"""One conversation, kept within the model's context: mask first, and summarise only if need be.
+
+The task is never touched, and a turn stays or goes as a whole, so no call loses its result.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from hashlib import blake2b
+
+from handrail.agent.client import Client, Said
+from handrail.agent.prompts import SUMMARISER
+from handrail.guards.budget import USUAL_TOKEN_BYTES
+from handrail.supervisor.session import Session
+from handrail.supervisor.trimming import terms_for
+from handrail.trim import wording
+from handrail.wire.jsontext import Json, dumps
+
+_FULL, _ROOMY, _WORTH_SUMMARISING = 0.75, 0.6, 0.1
+_SHORT = 300
+_BINDING = ("ask_user_question", "plan")
+
+
+@dataclass
+class Turn:
+    """A reply, one result for each of its calls, and what else the model was told after it."""
+
+    said: Said
+    results: list[str] = field(default_factory=list)
+    note: str = ""
+
+
+class History:
+    """`window` is in tokens. `fixed` is the size of the system prompt and tools, in characters."""
+
+    def __init__(
+        self, task: str, session: Session, client: Client, window: int, fixed: int
+    ) -> None:
+        self.turns: list[Turn] = []
+        self.window = window
+        self._task, self._client, self._fixed = task, client, fixed
+        self._terms = terms_for(session)
+        self._binding: list[str] = []
+        self._summary = ""
+        self._token_bytes = float(USUAL_TOKEN_BYTES)
+
+    def messages(self) -> list[Json]:
+        """The history, for the provider."""
+        said = self._client.dialect.said
+        summary = self._summary and f"A summary of your work so far:\n{self._summary}"
+        messages = [said("\n\n".join(filter(None, (self._task, *self._binding, summary))))]
+        for turn in self.turns:
+            ids = (call.id for call in turn.said.reply.calls)
+            messages += turn.said.items
+            messages += self._client.results(list(zip(ids, turn.results, strict=True)))
+            messages += [said(turn.note)] if turn.note else []
+        return messages
+
+    def add(self, said: Said) -> Turn:
+        """Take a reply. Its count of tokens shows whether this text is denser than usual."""
+        if (usage := said.reply.usage) and usage.context:
+            self._token_bytes = min(max(self._size() / usage.context, 1), USUAL_TOKEN_BYTES)
+        self.turns.append(Turn(said))
+        return self.turns[-1]
+
+    def overflowed(self) -> None:
+        """The provider refused this much, so the window is smaller than was thought."""
+        self.window = min(self.window, int(self._size() / self._token_bytes))
+
+    async def compact(self, say: Callable[[str], None]) -> bool:
+        """Make room if it is needed. Gives whether the history is now shorter."""
+        before = self._share()
+        if before < _FULL:
+            return False
+        for keep in (self._terms.keep, 1):
+            if self._share() > _ROOMY and self._mask(self.turns[:-keep]):
+                say("The context is nearly full, so old results were masked.")
+        if self._share() > _ROOMY and self._share(self.turns) > _WORTH_SUMMARISING:
+            say("The context is still too full, so the model is summarising its work.")
+            await self._summarise()
+        if self._share() >= before:
+            return False
+        for turn in self.turns:  # Signed thinking holds only for the history that led to it.
+            bare = map(self._client.dialect.without_thinking, turn.said.items)
+            turn.said = Said(turn.said.reply, [item for item in bare if item])
+        return True
+
+    def _mask(self, turns: list[Turn]) -> bool:
+        masked = False
+        for turn in turns:
+            for number, call in enumerate(turn.said.reply.calls):
+                text = turn.results[number]
+                if len(text) > _SHORT and call.name not in _BINDING:
+                    name = blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+                    saved = self._terms.save(name, text)
+                    turn.results[number] = wording.masked(name) if saved else "[Old result hidden.]"
+                    masked = True
+        return masked
+
+    async def _summarise(self) -> None:
+        """The newest turn stays as it is, unless it alone leaves no room."""
+        kept = self.turns[-1:]
+        if self._share() - self._share(self.turns[:-1]) > _ROOMY:
+            kept = []
+        old = self.turns[: len(self.turns) - len(kept)]
+        room = int(self.window * self._token_bytes / 2)
+        parts = [_clipped(_transcript(turn), room // len(old)) for turn in old]
+        opening = f"The task:\n{_clipped(self._task, room // 4)}\n\n{self._summary}"
+        prompt = self._client.dialect.said("\n\n".join((opening, *parts)))
+        text = (await self._client.ask(SUMMARISER, [prompt])).reply.text.strip()
+        self._summary = _clipped(text or "\n".join((self._summary, *parts)), room // 3)
+        self._binding += [
+            f"From your earlier call to {call.name}:\n{result}"
+            for turn in old
+            for call, result in zip(turn.said.reply.calls, turn.results, strict=True)
+            if call.name in _BINDING
+        ]
+        self.turns = kept
+
+    def _size(self) -> int:
+        return self._fixed + len(dumps(self.messages()))
+
+    def _share(self, turns: list[Turn] | None = None) -> float:
+        """How much of the window these turns take, or else the whole request."""
+        parts = [(turn.said.items, turn.results, turn.note) for turn in turns or ()]
+        size = self._size() if turns is None else len(dumps(parts))
+        return size / self._token_bytes / self.window
+
+
+def _transcript(turn: Turn) -> str:
+    calls = zip(turn.said.reply.calls, turn.results, strict=True)
+    steps = (f"{call.name} {dumps(call.arguments).decode()}\n-> {text}" for call, text in calls)
+    return "\n".join(filter(None, (turn.said.reply.text, *steps, turn.note)))
+
+
+def _clipped(text: str, most: int) -> str:
+    half = max(most // 2, 1)
+    return text if len(text) <= most else f"{text[:half]} [...] {text[-half:]}"

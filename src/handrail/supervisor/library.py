@@ -1,0 +1,227 @@
+"""`handrail.Supervisor`: every guard, around an agent loop of your own."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Literal, Self, TypedDict, Unpack
+
+from msgspec.structs import replace
+
+from handrail.config.contract import find_contract, read_contract
+from handrail.config.places import project_root
+from handrail.config.settings import load_settings
+from handrail.core.contract import Contract, literal_glob
+from handrail.core.errors import UsageError
+from handrail.core.paths import matches
+from handrail.core.policy import OnLoop
+from handrail.core.records import Job
+from handrail.core.report import Report
+from handrail.guards import limits
+from handrail.supervisor.background import Background
+from handrail.supervisor.control import control_socket
+from handrail.supervisor.conversation import Conversation
+from handrail.supervisor.halted import Halted
+from handrail.supervisor.lifetime import build_policy, conclude, open_session, take_baseline
+from handrail.supervisor.session import MAIN, Session
+from handrail.supervisor.shapes import Tools
+
+
+class Options(TypedDict, total=False):
+    """The command line's options, and the other keys of `handrail.toml`."""
+
+    check: str | None
+    check_timeout: str | float
+    after_edit: str | None
+    scope: str | Sequence[str]
+    protect: str | Sequence[str]
+    unlock: str | Sequence[str]
+    contract: str | os.PathLike[str] | None
+    budget: float | str | None
+    budget_name: str | None
+    budget_period: Literal["day", "month", "total"]
+    max_calls: int | None
+    timeout: str | float | None
+    on_loop: OnLoop | None
+    trim: bool | None
+    trim_keep: int
+    store: str | None
+    alert: str | Sequence[str]
+    alert_command: str | None
+    loops: dict[str, Any]
+    prices: dict[str, dict[str, float]]
+
+
+class Supervisor(Conversation):
+    """One run, as a `with` or `async with` block.
+
+    Entering saves the project and runs the check. Leaving judges the disk and sets `report`, even
+    if the block raised. Options override `HANDRAIL_*` variables and `handrail.toml`.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str] | None = None,
+        *,
+        tools: Tools | None = None,
+        say: Callable[[str], None] | None = None,
+        label: str = "",
+        job: Job = "library",
+        **options: Unpack[Options],
+    ) -> None:
+        """`say` hears what a person should know at once. `label` names the run in its report."""
+        super().__init__(MAIN, tools, self._parts)
+        self.root = project_root() if root is None else Path(root).expanduser().resolve()
+        if not self.root.is_dir():
+            raise UsageError(f"The project {self.root} is not a folder.")
+        if job == "library" and dict(options).get("upstream"):
+            raise UsageError("`upstream` does not apply here: give your client its `base_url`.")
+        given = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in options.items()}
+        self.settings = load_settings(self.root, given)
+        self.contract: Contract | None = None
+        """The contract in force, if any."""
+        self.control = ""
+        """The socket on which `handrail allow` and `handrail give-up` reach the run."""
+        self._say, self._label, self._job = say or _log, label, job
+        self._open: tuple[Session, Background] | None = None
+        self._stack: contextlib.ExitStack | None = None
+        self._report: Report | None = None
+
+    def __enter__(self) -> Self:
+        if self._stack:
+            raise UsageError("A Supervisor is one run. Make another for the next.")
+        settings, policy = self.settings, build_policy(self.settings, self.root)
+        if self._job == "plan":  # It changes nothing, so the check has nothing to judge.
+            settings = replace(settings, check=None)
+        if settings.contract is not None:
+            self.contract = read_contract(find_contract(settings.contract, self.root), self.root)
+        with contextlib.ExitStack() as stack:
+            session = stack.enter_context(
+                open_session(settings, policy, job=self._job, say=self._say, command=self._label)
+            )
+            try:
+                take_baseline(session)
+            except KeyboardInterrupt:
+                self._report = conclude(session, interrupted=True)
+                raise
+            self._doors = stack.enter_context(contextlib.ExitStack())
+            background = self._doors.enter_context(Background())
+            self.control = background.hold(control_socket(session))
+            if settings.timeout:
+                background.start(_clock(session, settings.timeout))
+            self._open, self._stack = (session, background), stack.pop_all()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> bool | None:
+        session = self.session
+        ours = _is_halt(error, session)
+        status = 1 if isinstance(error, Exception) and not ours else None
+        if isinstance(error, SystemExit):
+            status = error.code if isinstance(error.code, int) else int(error.code is not None)
+        stopped = isinstance(error, KeyboardInterrupt | asyncio.CancelledError)
+        with self._stack or contextlib.nullcontext():
+            try:
+                self._doors.close()
+                if status and isinstance(error, Exception):
+                    cause = session.journal.clean(str(error) or type(error).__name__)
+                    session.journal.notice("AGENT_FAILED", f"The agent failed: {cause[:800]}")
+                self._report = conclude(session, interrupted=stopped, agent_exit_status=status)
+            finally:
+                self._open = None
+        return ours
+
+    async def __aenter__(self) -> Self:
+        opening = asyncio.ensure_future(asyncio.to_thread(self.__enter__))
+        try:
+            return await asyncio.shield(opening)
+        except asyncio.CancelledError as error:
+            await opening
+            await self.__aexit__(type(error), error, None)
+            raise
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> bool | None:
+        return await asyncio.shield(asyncio.to_thread(self.__exit__, kind, error, traceback))
+
+    @property
+    def report(self) -> Report:
+        """The verdict and all that happened. Inside the block, the run so far."""
+        return self._report or self.session.journal.report(live=True)
+
+    @property
+    def halted(self) -> bool:
+        """Whether a guard, a limit or the agent's giving up has ended the run."""
+        if self._report:
+            return self._report.ended in ("halted", "gave_up")
+        return self.session.halt is not None
+
+    def brief(self, task: str) -> str:
+        """The task, with the contract and, the first time, the check's failing output."""
+        if self.contract:
+            task += f"\n\nWork under this contract. Change no other file.\n{self.contract.text}"
+        return self._told(self.session.opening(), task)
+
+    def finishing(self) -> str:
+        """The model says that it is done. Text comes back once, if the check fails: send it."""
+        return self._told(self.session.finishing())
+
+    async def afinishing(self) -> str:
+        """`finishing`, off the event loop."""
+        return self._told(await self.session.afinishing())
+
+    def subagent(self, name: str, tools: Tools | None = None) -> Conversation:
+        """Another conversation in this run, with its own tools and its own memory of loops."""
+        return Conversation(name, tools, self._parts)
+
+    def user_spoke(self) -> None:
+        """A person gave a new instruction, so earlier attempts no longer count as a loop."""
+        self.session.user_spoke()
+
+    def allow(self, glob: str) -> None:
+        """Permit more paths from now on. This is a person's decision: never make it a tool."""
+        self.session.allow(glob)
+
+    def narrow(self, contract: Contract) -> None:
+        """Lock the rest of the run to a contract. What has already changed may stay changed."""
+        session, files = self.session, contract.files
+        if project := session.project:
+            now = project.checkpoint("before the contract", session.steps)
+            files += tuple(change.path for change in project.workspace.changes(project.start, now))
+        before = session.policy.contract
+        kept = [path for path in dict.fromkeys(files) if before is None or matches(before, path)]
+        session.policy = replace(session.policy, contract=tuple(map(literal_glob, kept)))
+        self.contract = contract
+
+    def _parts(self) -> tuple[Session, Background]:
+        if self._open is None:
+            raise UsageError("Use a Supervisor inside its `with` block; read `report` after it.")
+        return self._open
+
+
+async def _clock(session: Session, seconds: float) -> None:
+    await asyncio.sleep(seconds)
+    session.enact(limits.timed_out(session.steps, seconds))
+
+
+def _is_halt(error: BaseException | None, session: Session) -> bool:
+    """Whether an exception is only this run's own halt, and not that of a run around it."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(_is_halt(inner, session) for inner in error.exceptions)
+    return isinstance(error, Halted) and error.intervention is session.halt
+
+
+def _log(message: str) -> None:
+    import logging
+
+    logging.getLogger("handrail").warning("handrail: %s", message)
