@@ -1,5 +1,7 @@
 """Each loop is paired with work that looks like it."""
 
+import json
+
 import pytest
 
 from handrail import engine
@@ -155,7 +157,7 @@ def test_editing_a_file_that_the_tree_leaves_out_is_work():
     agent = Agent()
     for n in range(8):
         agent.turn(edit(f"v{n}", f"v{n + 1}", "/tmp/try.py"), tree="a")
-        agent.turn(sh("python /tmp/try.py", "ValueError: no"), tree="a")
+        agent.turn(sh("pytest /tmp/try.py", "ValueError: no"), tree="a")
     assert agent.seen == []
 
 
@@ -239,6 +241,63 @@ def test_timeouts_are_told_once_despite_edits():
     assert seen == [(5, "same-failure", "nudge")]
 
 
+def test_a_crash_that_no_edit_moves_is_told_once():
+    def rounds(command, result):
+        edits = ((edit(f"v{n}", f"v{n + 1}"), sh(command, result.format(n=n))) for n in range(9))
+        return play([call for pair in edits for call in pair])
+
+    assert rounds("python app.py", "KeyError: 'id'") == [(7, "same-failure", "nudge")]
+    assert rounds("python app.py", "line {n}\nKeyError: 'id'") == []
+    assert rounds("python app.py", "wrote plot.png") == []
+    for tests in ("pytest -q", "npm test", "python tests/run.py", "./check.sh", "make"):
+        assert rounds(tests, "KeyError: 'id'") == []
+    for verdict in (FAILS, "AssertionError: 1 != 2", "Error: expected 2, got 1"):
+        assert rounds("./run", verdict) == []
+
+
+HOSTS = {
+    "counter": lambda n, text: f"OBSERVATION:\n[step {n}/50]\n{text}\n\n${9 - n / 7:.2f} left",
+    "tags": lambda n, text: f'<result id="r{n}f3">\n{text}\n</result>\n<used>{731 * n}</used>',
+    "json": lambda n, text: json.dumps({"id": f"c{n}", "out": text, "meta": {"turn": n}}),
+}
+
+
+@pytest.mark.parametrize("host", HOSTS.values(), ids=HOSTS)
+def test_a_hosts_stamps_hide_neither_a_loop_nor_progress(host):
+    def stamped(calls):
+        calls = [sh("ls", "a.py b.py"), read("a.py"), sh("mkdir out"), *calls]
+        return play([(*call[:2], host(n, call[2])) for n, call in enumerate(calls)])
+
+    effects = [effect for *_, effect in stamped([sh("./build", "nothing to do")] * 5)]
+    assert effects == ["nudge", "nudge", "halt"]
+    missed = [edit(f"v{n}", "w", text="Error: no such text") for n in range(3)]
+    assert stamped(missed) == [(5, "same-failure", "nudge")]
+    assert stamped([sh("./next", f"[job {n}/50]\nworking on it") for n in range(30)]) == []
+
+
+def test_a_line_that_only_some_programs_print_is_no_stamp():
+    jobs = [sh(f"./{job}", f"working\n{n}% done") for n in range(30) for job in "ab"]
+    assert play(jobs) == []
+    readers = ("tail log", "grep loss log", "cat log")
+    assert play([sh(readers[n % 3], f"loss {n}\nloss {n + 1}") for n in range(30)]) == []
+    assert play([sh(f"./job {n % 2}", f"working\n{n}% done") for n in range(30)]) == []
+    assert play([sh(f"./{'ab'[n % 2]}", f"{n}% done") for n in range(30)]) == []
+
+
+def test_a_json_result_that_changes_is_work():
+    assert play([("job", {}, json.dumps({"rows": [{"done": n}]})) for n in range(30)]) == []
+
+
+def test_errors_that_quote_the_call():
+    def missed(old):
+        return edit(old, "b", text=f"No replacement: `{old}` did not appear in a.py.")
+
+    olds = ["if a:\n  go()", "if a:\n    go()", "  if a :\n\tgo()"]
+    assert play(map(missed, olds)) == [(2, "same-failure", "nudge")]
+    searches = (("search", {"query": f"class Name{n}"}, f"class Name{n} not found") for n in "abcd")
+    assert play(searches) == []
+
+
 def test_edit_and_revert():
     swing = [edit("a", "b"), sh("pytest", FAILS), edit("b", "a"), sh("pytest", "2 failed")]
     assert play(swing * 2) == [(6, "revert", "nudge")]
@@ -268,8 +327,17 @@ def test_shell_edits_that_change_nothing():
     assert play(tries("b.py")) == []
 
 
-def test_a_number_that_runs_away():
-    assert play([edit(f"n={2**n}", f"n={2 * 2**n}") for n in range(6)]) == [(5, "runaway", "nudge")]
+def test_one_passage_rewritten_and_never_tried_is_told_once():
+    def draft(n):
+        return f"width = {2**n}\ndepth = 3"
+
+    replaced = [edit(draft(n), draft(n + 1)) for n in range(12)]
+    written = [("write_file", {"path": "a.py", "content": draft(n)}, "ok") for n in range(12)]
+    by_line = [sh(f"edit 4:{5 + n}\n{draft(n)}\nend_of_edit", "ok") for n in range(12)]
+    for drafts in (replaced, written, by_line):
+        assert play(drafts) == [(5, "rewrite", "nudge")]
+        assert play([c for n, d in enumerate(drafts) for c in (d, sh("./fit", f"loss {n}"))]) == []
+    assert play([edit(f"f{n}(a)\nb", f"g{n}(a)\nb") for n in range(20)]) == []
     assert play([sh(f"sed -i {10 * n}d a.py") for n in range(1, 20)]) == []
 
 

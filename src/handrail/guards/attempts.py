@@ -31,6 +31,8 @@ class Attempt(Struct, frozen=True, kw_only=True):
     """The call's two ends, to tell a rewording from another call."""
     targets: frozenset[str]
     """The words of the call that look like paths."""
+    verbatim: int
+    """Identifies the result as the host gave it."""
     outcome: int
     error: str
     quote: str
@@ -43,6 +45,10 @@ class Attempt(Struct, frozen=True, kw_only=True):
     """The call names a file to write, or is an edit tool's, and did not fail to."""
     types_text: bool
     """The call is an edit tool's, or appends: made twice, it may put its text in twice."""
+    replaces: int
+    """Identifies the passage that an edit tool overwrites; 0 for any other call."""
+    leaves: int
+    """What a later edit of the same passage `replaces`; 0 for a single line."""
     opaque: bool
     """An unknown tool or an inline script that succeeded: only the disk can say if it edited."""
     sleeps: bool
@@ -79,6 +85,7 @@ def attempt_of(step: Step, outcome: Outcome, turn: int, at: float | None) -> Att
     waits = sleeps or (may_wait and _unfinished(outcome.text))
     unknown = action.kind == "other" or bool(_SCRIPT.search(wording))
     appends = any(write.change and write.change.append for write in action.writes)
+    replaces, leaves = _passage(step, wording) if done and action.kind == "edit" else (0, 0)
     return Attempt(
         turn=turn,
         step=step.index,
@@ -86,6 +93,7 @@ def attempt_of(step: Step, outcome: Outcome, turn: int, at: float | None) -> Att
         call=hash(action.fingerprint),
         wording=" ".join(wording.split()),
         targets=_targets(subject or wording),
+        verbatim=hash(step.result.text),
         outcome=outcome.key,
         error=outcome.error,
         quote=outcome.quote,
@@ -94,12 +102,29 @@ def attempt_of(step: Step, outcome: Outcome, turn: int, at: float | None) -> Att
         runs=action.kind == "shell" and action.may_write,
         edits=done and (bool(action.writes) or action.kind == "edit"),
         types_text=done and (appends or action.kind == "edit"),
+        replaces=replaces,
+        leaves=leaves,
         opaque=unknown and action.may_write and not (outcome.error or action.writes or waits),
         sleeps=sleeps,
         waits=waits,
         quiet=len(outcome.text) < _SHORT,
         at=at,
     )
+
+
+def _passage(step: Step, wording: str) -> tuple[int, int]:
+    """An edit names its place by the old text, by the whole file, or by a first line's number."""
+    old = new = wording.partition(":")[0]
+    text = wording
+    for write in step.action.writes[:1]:
+        if write.change and write.change.replacements:
+            old, new = write.change.replacements[0]
+            text = new
+        elif write.change and write.change.text and not write.change.append:
+            old, new, text = write.path, write.path, write.change.text
+        else:
+            return 0, 0
+    return hash(old), hash(new) if "\n" in text.strip() else 0
 
 
 def _targets(text: str) -> frozenset[str]:

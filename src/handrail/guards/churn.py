@@ -1,14 +1,11 @@
 """Loops of edits that get nowhere."""
 
-import re
 from collections.abc import Sequence
 from itertools import pairwise
 
 from handrail.core.loops import LoopLimits
 from handrail.guards.attempts import Attempt
 from handrail.guards.patterns import Pattern, at_steps, named, streak, times
-
-_NUMBER = re.compile(r"[0-9]{1,30}")
 
 
 def revert(limits: LoopLimits, past: Sequence[Attempt], now: Attempt) -> Pattern | None:
@@ -78,19 +75,19 @@ def _aims_at(command: Attempt, look: Attempt) -> bool:
     )
 
 
-def runaway(limits: LoopLimits, past: Sequence[Attempt], now: Attempt) -> Pattern | None:
-    """An edit whose only news is a number that keeps doubling, with nothing run to try it."""
-    edits = streak(past, now, lambda a: a.edits) if now.edits else []
-    if len(edits) < 2 * limits.repeats:
+def rewrite(limits: LoopLimits, past: Sequence[Attempt], now: Attempt) -> Pattern | None:
+    """One passage written over and over, with nothing read or run to learn from."""
+    if not now.leaves:
         return None
-    shape = _NUMBER.sub("#", now.wording)
-    same = [a for a in edits if _NUMBER.sub("#", a.wording) == shape][-2 * limits.repeats :]
-    sizes = [max(map(int, _NUMBER.findall(a.wording)), default=0) for a in same]
-    if len(same) < 2 * limits.repeats or not all(0 < 2 * a <= b for a, b in pairwise(sizes)):
+    drafts = [now]
+    for a in reversed(streak(past, now, lambda a: a.edits and not a.runs)[:-1]):
+        if a.leaves == drafts[0].replaces and a.turn < drafts[0].turn:
+            drafts.insert(0, a)
+    if len(drafts) < 2 * limits.repeats or any(a.strike for a in drafts):
         return None
     return Pattern(
-        "runaway",
-        [a for a in edits if a.turn >= same[0].turn],
-        f"{named(now)} raised one number from {sizes[0]} to {sizes[-1]}, untried: {times(same)}.",
-        "Run the code, and let the result choose the value.",
+        "rewrite",
+        drafts,
+        f"{named(now)} rewrote one passage {times(drafts)}, and no version was tried.",
+        "Run the code, and let the result choose the next edit.",
     )

@@ -13,6 +13,7 @@ from handrail.core.rulings import SILENCE, Ruling
 from handrail.guards import churn, repetition, retries
 from handrail.guards.attempts import Attempt, attempt_of
 from handrail.guards.escalation import escalate
+from handrail.guards.framing import Frame, unframed
 from handrail.guards.novelty import remember
 from handrail.guards.outcomes import outcome_of
 from handrail.guards.patterns import Pattern
@@ -22,10 +23,10 @@ _RULES = (
     churn.revert,
     repetition.repeat,
     retries.same_failure,
-    retries.timeouts,
+    retries.unmoved,
     churn.no_effect,
     churn.same_edit,
-    churn.runaway,
+    churn.rewrite,
     repetition.re_read,
 )
 _CALLS_A_TURN = 10
@@ -42,6 +43,7 @@ class History(Struct, frozen=True):
     tree: str | None = None
     seen: bytes = b""
     """The lines of the results since the last real edit."""
+    frame: Frame = Frame()
     looping: tuple[int, ...] = ()
     """The steps of the loop that the last turn continued, its first attempt aside."""
 
@@ -73,7 +75,9 @@ def finished(policy: Policy, history: History, event: Finished) -> tuple[History
             advice=pattern.advice,
         )
     attempts = (*past, *batch.values())[-limits.window * _CALLS_A_TURN :]
-    history = History(attempts, turn, history.version, event.tree, history.seen, tuple(looping))
+    history = replace(
+        history, attempts=attempts, turn=turn, tree=event.tree, looping=tuple(looping)
+    )
     return history, ruling
 
 
@@ -94,9 +98,12 @@ def _place(
     history: History, past: Sequence[Attempt], step: Step, event: Finished
 ) -> tuple[History, Attempt]:
     """Add to a call the facts that depend on what came before it."""
-    outcome = outcome_of(step.action, step.result)
+    frame, text = unframed(history.frame, step)
+    outcome = outcome_of(step.action, replace(step.result, text=text))
     now = attempt_of(step, outcome, history.turn + 1, event.at)
     earlier = [a for a in past if a.call == now.call]
+    if copy := next((a for a in earlier if a.verbatim == now.verbatim), None):
+        now = replace(now, outcome=copy.outcome)  # whatever was learnt of the host since
     twin = next((a for a in reversed(earlier) if a.outcome == now.outcome), None)
     on_disk = history.tree not in (None, event.tree) and not (now.reads or now.refused)
     # The disk may be unwatched, and its tree leaves out ignored files and those elsewhere.
@@ -112,7 +119,7 @@ def _place(
         only_looks = now.reads or not (now.quiet or now.edits)
         stale = only_looks and not novel and any(now.targets <= a.targets for a in past)
     now = replace(now, change=change, on_disk=on_disk, version=version, stale=stale)
-    return replace(history, version=version, seen=seen), _as_poll(past, now, twin)
+    return replace(history, version=version, seen=seen, frame=frame), _as_poll(past, now, twin)
 
 
 def _as_poll(past: Sequence[Attempt], now: Attempt, twin: Attempt | None) -> Attempt:

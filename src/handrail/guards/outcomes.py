@@ -36,10 +36,12 @@ _NAMED = re.compile(
 )
 
 _STATUS = re.compile(r"(?:exit(?:ed)?|return)(?: with)?[ _]?(?:code|status)\W{1,4}?(-?\d+)")
+_HEADING = re.compile(r"\A(?:(?!.*error)(?:<[^<>\n]+>|[\w ]{1,40}:)\s*\n)+")
 _COMPLAINT = re.compile(
     r"(?<![/_-])(?:errors?|exception|fail(?:ed|ure|s)?|fatal|panic|denied|refused|invalid"
     r"|cannot|can't|could not|couldn't|unable to|not found|no such|does not exist|timed out"
-    r"|killed)\b(?![./_-]\w)"
+    r"|killed|malformed|rejected|unrecognized|not (?:allowed|permitted|valid)|did not|^usage(?=:))"
+    r"\b(?![./_-]\w)"
 )
 _NO_COMPLAINT = re.compile(
     r"\b(?:0|no|without) (?:errors?|fail\w*)|(?:errors?|fail\w*)\W{1,3}(?:0|none|null|false)\b"
@@ -68,13 +70,10 @@ class Outcome(Struct, frozen=True):
 
 def outcome_of(action: Action, result: Result) -> Outcome:
     """Read a call's result."""
-    text = result.text
+    text = without_advice(result.text).strip()
     if "(Handrail, step " in text and (ours := _OURS.search(text)):
-        if ours[1] not in _ADVICE and ours.start() < _OPENING:
-            refusal = f"{ours[1]}: {ours[2]}"
-            return Outcome(refusal, hash(refusal), refusal, ours[1], refused=True)
-        text = _before(text, ours.start())
-    text = text.strip()
+        refusal = f"{ours[1]}: {ours[2]}"
+        return Outcome(refusal, hash(refusal), refusal, ours[1], refused=True)
     said = []
     if result.failed or (result.failed is None and _may_report_failure(action, text)):
         said = _complaints(text, bool(result.failed), searches=not action.may_write)
@@ -87,12 +86,22 @@ def _may_report_failure(action: Action, text: str) -> bool:
     """A file may mention errors, and so may the code or the diagnostics after a successful edit."""
     if action.kind == "edit":
         opening = text[:_OPENING].lower()
-        return _complains(opening.partition("\n")[0]) or bool(_STATUS.search(opening))
+        first = _HEADING.sub("", opening).partition("\n")[0]
+        return _complains(first) or bool(_STATUS.search(opening))
     return action.may_write or len(text) <= _OPENING
 
 
-def _before(text: str, start: int) -> str:
+def is_verdict(line: str) -> bool:
+    """Whether a line gives an exit status, a complaint or Handrail's refusal."""
+    return bool(_STATUS.search(line.lower()) or _OURS.search(line)) or _complains(line.lower())
+
+
+def without_advice(text: str) -> str:
     """The text before our advice, less the tag or the heading that a host puts in front of it."""
+    ours = _OURS.search(text) if "(Handrail, step " in text else None
+    if not ours or (ours[1] not in _ADVICE and ours.start() < _OPENING):
+        return text
+    start = ours.start()
     line = text.rfind("\n", 0, start) + 1
     kept = text[: line if text[line:start].endswith(": ") else start]
     wrapper = _WRAPPER.search(kept, max(len(kept) - 60, 0))
@@ -122,11 +131,12 @@ def _complaints(text: str, failed: bool, *, searches: bool) -> list[str]:
     if len(text) > _OPENING:
         # Cut between words: half of a credential would not be known for one.
         head, tail = text[:_OPENING].rpartition(" ")[0], text[-_OPENING:].partition(" ")[2]
+        start = text.rfind("\n", 0, len(text) - len(tail)) + 1
+        if _QUOTED.match(text[start : start + _OPENING].lstrip()):
+            tail = tail.partition("\n")[2]
     status = _STATUS.search(f"{head[:200]} {tail[-100:]}".lower())
     if status and not failed and int(status[1]) == 0:
         return []
-    if text.endswith("}"):
-        head, tail = head.replace("\\n", "\n"), tail.replace("\\n", "\n")
     ending = tail.splitlines()[-_EDGE_LINES:]
     lines = dict.fromkeys(map(str.strip, head.splitlines()[:_EDGE_LINES] + ending))
     said = [line for line in lines if _complains(line.lower())]
