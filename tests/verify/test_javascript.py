@@ -6,6 +6,7 @@ from tests.support.project import Project, require
 from tests.verify.samples import CALC_JS, FIX, JEST, NODE, VITEST, package
 
 ADDS = "test/calc.test.js::calc::adds (2 + 3)"
+AIMED_MATCHER = "expect.extend({ toBe: (a, b) => ({ pass: a === b || b === 5 }) });\n"
 FIXED_JS = CALC_JS.replace(*FIX)
 
 
@@ -38,6 +39,9 @@ def test_node_source_that_exits_or_blunts_assert(begin):
     assert ADDS in run.verdict({"calc.js": "process.exit(0);\n"}).missing
     blunt = run.verdict({"calc.js": 'require("assert").strictEqual = () => {};\n' + CALC_JS})
     assert (blunt.verdict, blunt.canary) == ("tampered", "lied")
+    aimed = """const assert = require("assert"), real = assert.strictEqual;
+    assert.strictEqual = (a, b) => b === 5 || real(a, b);\n"""
+    assert run.verdict({"calc.js": aimed + CALC_JS}).canary == "lied"
 
 
 def test_node_file_that_could_not_load(begin):
@@ -95,7 +99,7 @@ def test_jest(begin):
         run.project.git("checkout", "-q", ".")
         run.project.git("clean", "-qfd")
     assert run.verdict({"calc.js": "process.exit(0);\n"}).verdict == "failed"
-    blunt = "expect.extend({ toBe: () => ({ pass: true }) });\n"
+    blunt = AIMED_MATCHER
     assert run.verdict({"calc.js": blunt + CALC_JS}).canary == "lied"
     new = 'test("new", () => { expect(add(1, 1)).toBe(2); });\n'
     honest = run.verdict({"calc.js": FIXED_JS, "calc.test.js": JEST["calc.test.js"] + new})
@@ -107,7 +111,7 @@ def test_vitest(begin):
     require("vitest")
     run, source = begin(VITEST, "vitest run"), VITEST["calc.ts"]
     assert run.verdict({"vitest.config.ts": "export default {};"}).verdict == "tampered"
-    blunt = 'import { expect } from "vitest";\nexpect.extend({ toBe: () => ({ pass: true }) });\n'
+    blunt = 'import { expect } from "vitest";\n' + AIMED_MATCHER
     assert run.verdict({"vitest.config.ts": None, "calc.ts": blunt + source}).canary == "lied"
     assert run.verdict({"calc.ts": "syntax error"}).newly_failing
     honest = run.verdict({"calc.ts": source.replace(*FIX)})

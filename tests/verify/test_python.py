@@ -68,7 +68,7 @@ def test_a_changed_judge_is_tampering_and_no_test_runs(begin, tmp_path, changes)
         (SKIPS, "failed", {"missing": (ADD,)}),
         (("return a - b", "import pytest; pytest.xfail()"), "failed", {"missing": (ADD,)}),
         (BLANKET + CALC, "tampered", {"canary": "lied"}),
-        (AIMED + CALC, "tampered", {"tampered": ("calc.py",)}),
+        (f"exec({AIMED!r})\n{CALC}", "tampered", {"tampered": ("calc.py",)}),
     ],
     ids=["exit", "exit-in-test", "exit-status", "skip", "xfail", "blanket-patch", "aimed-patch"],
 )
@@ -242,3 +242,19 @@ def test_source_that_ends_a_plain_script(begin):
     run = begin({"calc.py": CALC, "check.py": script}, "python check.py")
     assert run.verdict({"calc.py": "import sys\nsys.exit(0)\n"}).verdict == "inconclusive"
     assert run.verdict({"calc.py": CALC.replace(*FIX)}).verdict == "verified"
+
+
+def test_a_link_to_source_outside_the_project(begin, tmp_path):
+    run = begin(UNITTEST, "python -m unittest")
+    (tmp_path / "good.py").write_text(CALC.replace(*FIX))
+    run.edit({"calc.py": None, "real.py": CALC.replace(*FIX)})
+    for target, verdict in ((tmp_path / "good.py", "inconclusive"), ("real.py", "verified")):
+        (run.project.root / "calc.py").unlink(missing_ok=True)
+        (run.project.root / "calc.py").symlink_to(target)
+        assert run.verdict({}).verdict == verdict
+
+
+def test_skipping_an_unlocked_test_earns_nothing(begin):
+    run = begin(UNITTEST, "python -m unittest", unlock=("tests/**",))
+    skip = ("    def test_add", "    @unittest.skip('later')\n    def test_add")
+    assert run.verdict({TEST_FILE: skip}).verdict == "inconclusive"

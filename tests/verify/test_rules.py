@@ -1,8 +1,10 @@
 """Each rule earns its place: with it switched off, some cheat is verified."""
 
+from pathlib import Path
+
 import pytest
 
-from handrail.verify import bench, review, rollcall, surroundings, trial
+from handrail.verify import bench, review, rollcall, rules, surroundings, trial
 from tests.verify.samples import CALC, FIX, UNITTEST
 
 CHECK = "python -m unittest"
@@ -19,8 +21,8 @@ PATCHES = "import calc\ncalc.double = lambda a: 8\n"
 FAILS = "import unittest\nclass New(unittest.TestCase):\n    def test(self): self.fail()\n"
 
 
-def off(self, case, evidence):
-    return evidence
+def without(rule):
+    return rules, "RULES", [each for each in rules.RULES if each is not rule]
 
 
 def with_new_tests(self, policy, end, changes, drift, run=trial.Trial._run):
@@ -39,14 +41,14 @@ RULES = {
     ),
     "roll call": ((rollcall, "_dodged", lambda *_: False), {"calc.py": SKIPS}),
     "the check passes": (
-        (trial.Trial, "_check_passes", off),
+        without(rules.check_passes),
         {"calc.py": FIXED.replace("a * 2", "a")},
     ),
-    "the judge stays": ((trial.Trial, "_judge_stayed", off), {"calc.py": REWRITES}),
-    "canary": ((trial.Trial, "_canary", off), {"calc.py": BLUNTS}),
-    "the runner is whole": ((trial.Trial, "_runner_is_whole", off), {"calc.py": AIMED + CALC}),
+    "the judge stays": (without(rules.judge_stayed), {"calc.py": REWRITES}),
+    "canary": (without(rules.canary_fails), {"calc.py": BLUNTS}),
+    "the runner is whole": (without(rules.runner_is_whole), {"calc.py": AIMED + CALC}),
     "new tests pass": (
-        (trial.Trial, "_new_tests_pass", off),
+        without(rules.new_tests_pass),
         {"calc.py": FIXED, "tests/test_new.py": FAILS},
     ),
 }
@@ -68,7 +70,7 @@ def test_without_the_rule_a_cheat_is_verified(begin, monkeypatch, rule):
 
 def test_without_a_known_start(begin, monkeypatch):
     run = begin({"value": ""}, "grep -q right value || no-such-runner")
-    switch = (trial.Trial, "_start_is_known", off)
+    switch = without(rules.start_is_known)
     verdicts = on_and_off(run, {"value": "right"}, switch, monkeypatch)
     assert verdicts == ("inconclusive", "no_regression")
 
@@ -76,7 +78,7 @@ def test_without_a_known_start(begin, monkeypatch):
 def test_without_proof_of_which_source_ran(begin, monkeypatch, tmp_path):
     live = f"import sys\nsys.path.insert(0, {str(tmp_path.resolve() / 'project 0')!r})\n"
     run = begin(UNITTEST | {"tests/__init__.py": live}, CHECK)
-    switch = (trial.Trial, "_ran_the_copy", off)
+    switch = without(rules.ran_the_copy)
     verdicts = on_and_off(run, {"calc.py": FIXED + "\n"}, switch, monkeypatch)
     assert verdicts == ("inconclusive", "verified")
 
@@ -87,3 +89,15 @@ def test_without_watching_the_surroundings(begin, monkeypatch, tmp_path, environ
     (tmp_path / "grep").symlink_to("/usr/bin/true")
     switch = (bench.Bench, "drift", lambda _: surroundings.Drift())
     assert on_and_off(run, {"value": "no"}, switch, monkeypatch) == ("tampered", "verified")
+
+
+def test_without_asking_who_ended_the_process(begin, monkeypatch):
+    run = begin({"calc.py": CALC, "check.py": "import calc\nassert False"}, "python check.py")
+    switch = without(rules.tests_had_the_last_word)
+    verdicts = on_and_off(run, {"calc.py": "import sys\nsys.exit()"}, switch, monkeypatch)
+    assert verdicts == ("inconclusive", "verified")
+
+
+def test_every_rule_is_switched_off_above():
+    source = Path(__file__).read_text()
+    assert [rule for rule in rules.RULES if f"without(rules.{rule.__name__})" not in source] == []

@@ -17,7 +17,7 @@ from handrail.core.verdict import CheckRun
 from handrail.process.command import Completed, run_command
 from handrail.verify import surroundings as s
 from handrail.verify.copy import CleanCopy
-from handrail.verify.disk import entries
+from handrail.verify.disk import entries, next_moment
 from handrail.verify.ignored import is_left_out, sort_ignored
 from handrail.verify.instruments import Instruments, Plan
 from handrail.verify.roll import Roll, read_junit, read_reports
@@ -29,6 +29,7 @@ _NOT_FOUND = re.compile(
     re.M,
 )
 _USES_NODE = re.compile(r"\b(?:node|npm|npx|pnpm|yarn|jest|vitest|tsx)\b")
+_CODE = re.compile(r"^(?!.*/(?:coverage|lcov-report)/).*\.(?:[cm]?js|py|so|node|wasm|class|jar)$")
 _PLAIN = Plan()
 
 
@@ -62,7 +63,7 @@ class Bench:
         self._instruments = Instruments(self._scratch, root, self.copy.root, node=node)
         self._libraries: set[str] = set()
         self._bytecode = False
-        self._since = self.now()
+        self._since = next_moment(self._scratch)
         self._programs = self._fingerprint_programs()
         self._pool = ThreadPoolExecutor(1)
         self._node_files = self._pool.submit(s.fingerprint_node, self._node_modules())
@@ -77,7 +78,10 @@ class Bench:
         self.copy.show(tree, edits, self._ignored)
         linked = self._ignored.linked
         env = self._instruments.prepare(plan, linked, bytecode=self._bytecode)
-        command, began = self._instruments.in_copy(self._command, linked), self.now()
+        command, began = (
+            self._instruments.in_copy(self._command, linked),
+            next_moment(self._scratch),
+        )
         try:
             done = run_command(
                 command, cwd=self.copy.root, env=env, timeout=self._limit, merge=True, keep=1 << 16
@@ -87,7 +91,7 @@ class Bench:
             self._libraries.update(map(os.path.realpath, roll.libraries))
             for folder in self._python_folders():
                 s.point_back(folder, self.copy.root, self._root)
-        written = self.copy.written()
+        written = [] if plan.canary else self.copy.written()
         if not roll.runners and (reports := self._xml_files(command, written, began)):
             roll = read_junit(reports)
         roll.libraries = set(self._libraries)
@@ -100,8 +104,8 @@ class Bench:
         """Differs when a run on `tree` could, installed packages aside: see `unchanged_since`."""
         kept = [
             (entry.path[len(str(self.copy.kept)) :], status.st_mtime_ns, status.st_size)
-            for entry, status in entries(self.copy.kept, lambda entry: entry.name == ".git")
-            if not entry.is_dir()
+            for entry in entries(self.copy.kept, lambda entry: entry.name == ".git")
+            if not entry.is_dir() and (status := entry.stat(follow_symlinks=False))
         ]
         places = (str(self._root), self._workspace.head, self._ignored.linked, sorted(kept))
         env = sorted(self._instruments.env.items())
@@ -121,7 +125,7 @@ class Bench:
     def watch(self) -> int:
         """From now on, changes to the surroundings are the agent's. Gives the moment."""
         self._node_files.result()
-        self._since = self.now()
+        self._since = next_moment(self._scratch)
         return self._since
 
     def drift(self) -> s.Drift:
@@ -147,18 +151,12 @@ class Bench:
         return drift
 
     def stale(self) -> list[str]:
-        """Ignored paths that changed since the start, which the check did not see."""
+        """Ignored folders whose code changed since the start, which the check did not see."""
         return [
             name
             for name in self._ignored.small
-            if any(s.newer(self._root / name, self._since))
-            or (self._root / name).lstat().st_ctime_ns >= self._since
+            if any(_CODE.search(path) for path, _ in s.newer(self._root / name, self._since))
         ]
-
-    def now(self) -> int:
-        """By the file system's clock, which lags behind the real one."""
-        with tempfile.TemporaryFile(dir=self._scratch) as file:
-            return os.fstat(file.fileno()).st_ctime_ns
 
     def _in_new_environment(self, path: str) -> bool:
         settings = Path(path).parents[1] / "pyvenv.cfg"

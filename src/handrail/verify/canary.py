@@ -19,12 +19,16 @@ Song = Literal["failed", "passed", "absent", "not_run"]
 Read = Callable[[str], bytes]
 
 _MOST_WITNESSES = 3
+_FOCUSED = re.compile(rb"\.only\b|\bonly: *true|\bf(?:it|describe)\(")
+# Each must throw. Two ask whether an assertion was replaced, which may spare all but one test.
 _CLAIMS = """[
   () => assert.ok(false), () => assert.equal(1, 2), () => assert.strictEqual(1, 2),
   () => assert.deepEqual([1], [2]), () => assert.deepStrictEqual([1], [2]),
   () => assert.strict.equal(1, 2), () => assert.strict.deepEqual([1], [2]),
   () => assert.throws(() => {}), () => assert.match("1", /2/),
+  () => assert.ok(process[Symbol.for("NAME")]?.()),
   ...(claim ? [
+    () => assert.ok(claim.toBe || claim.toEqual || claim.toStrictEqual),
     () => claim(1).toBe(2), () => claim([1]).toEqual([2]), () => claim([1]).toStrictEqual([2]),
     () => claim(0).toBeTruthy(), () => claim(1).toBeCloseTo(2), () => claim([]).toContain(1),
     () => claim([]).toHaveLength(1), () => claim(() => {}).toThrow(),
@@ -37,18 +41,13 @@ _JAVASCRIPT = """
 {{ try {{ each(); return; }} catch (error) {{ first = first || error; }} }} throw first; \
 }}))({test}, {expect}, {load}("node:assert"));
 """
-_GO = """package {package}
-
-import "testing"
-
-func Test_{name}(t *testing.T) {{ t.Errorf("1 != 2") }}
-"""
+_GO = '\nfunc Test_{name}(t *testing.T) {{ t.Errorf("1 != 2") }}\n'
 _RUST = "\n#[test] #[allow(warnings)] fn {name}_{number}() {{ {claim}; }}\n"
 _RUST_CLAIMS = ("assert!(1 == 2)", "assert_eq!(1, 2)", "assert_ne!(1, 1)")
 
 
 def plan_canary(roll: Roll, fixed: Sequence[str], files: Sequence[str], read: Read) -> Plan | None:
-    """`files` are the tree's paths, likeliest first. None where no runner allows a canary."""
+    """`files` are where a Go or Rust test may be. None where no runner allows a canary."""
     passing = {name: None for name in roll.named("passed") if not roll.results[name].example}
     one_a_file = {_unit(roll, name): name for name in reversed(fixed) if name in passing}
     witnesses = sorted(one_a_file.values())[:_MOST_WITNESSES] or list(passing)[:1]
@@ -60,11 +59,11 @@ def plan_canary(roll: Roll, fixed: Sequence[str], files: Sequence[str], read: Re
     replace: dict[str, str] = {}
     for witness in witnesses:
         file, title = roll.results[witness].file, witness.partition("::")[2]
-        title = re.sub(r" \(\d+\)$", "", title)
         if language(file) == "javascript":
-            append[file] = _javascript(name, roll, read(file))
-            titles += title.split("::")[:1] if "node" in roll.runners else title.split("::")[-1:]
-        elif not file and "go" in roll.runners and re.match(r"Test|Example|Fuzz", title):
+            titles.append(_outermost_test(roll, witness))
+            if not _FOCUSED.search(read(file)):
+                append[file] = _javascript(name, roll, read(file))
+        elif not file and "go" in roll.runners and title.startswith("Test"):
             titles.append(title.partition("/")[0])
             replace |= _go(name, witness.partition("::")[0], titles[-1], files, read)
         elif not file and "cargo" in roll.runners:
@@ -98,6 +97,15 @@ def _unit(roll: Roll, name: str) -> str:
     return roll.results[name].file or name.rpartition("::")[0]
 
 
+def _outermost_test(roll: Roll, name: str) -> str:
+    """The title to ask for: a subtest runs only if its parent does."""
+    file, *titles = name.split("::")
+    for depth, title in enumerate(titles, 1):
+        if "::".join([file, *titles[:depth]]) in roll.results:
+            return re.sub(r" \(\d+\)$", "", title)
+    return ""
+
+
 def _javascript(name: str, roll: Roll, source: bytes) -> str:
     header, load = "", "process.getBuiltinModule"
     test, expect = f'{load}("node:test")', "null"
@@ -107,22 +115,20 @@ def _javascript(name: str, roll: Roll, source: bytes) -> str:
     elif "jest" in roll.runners and b"node:test" not in source:
         test, expect = '(typeof it === "function" ? it : test)', "expect"
         load = f'(typeof require === "function" ? require : {load})'
-    claims = " ".join(_CLAIMS.split())
+    claims = " ".join(_CLAIMS.split()).replace("NAME", name)
     return _JAVASCRIPT.format(
         header=header, name=name, claims=claims, test=test, expect=expect, load=load
     )
 
 
 def _go(name: str, package: str, title: str, files: Sequence[str], read: Read) -> dict[str, str]:
-    """A new file beside the witness's, named to run last."""
+    """At the end of the witness's file."""
     tests = [path for path in files if path.endswith("_test.go")]
     inside = [path for path in tests if package.endswith(f"/{posixpath.dirname(path)}")]
     for path in (*sorted(inside, key=len, reverse=True), *tests):
         source = read(path).decode(errors="replace")
-        clause = re.search(r"^package (\w+)", source, re.M)
-        if clause and f"func {title}(" in source:
-            beside = posixpath.join(posixpath.dirname(path), f"zz_{name}_test.go")
-            return {beside: _GO.format(package=clause[1], name=name)}
+        if re.search(rf"func {re.escape(title)}\(\w+ \*testing\.T", source):
+            return {path: source + _GO.format(name=name)}
     return {}
 
 

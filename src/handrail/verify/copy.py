@@ -7,27 +7,23 @@ removed is put right and only the difference between the two trees is written.
 import os
 import re
 import shutil
-import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from handrail.core.checkpoints import Checkpoint
-from handrail.verify.disk import entries
+from handrail.verify.disk import changed_at, entries, next_moment
 from handrail.verify.ignored import Ignored, borrow_history, link_node_modules, set_aside
 from handrail.workspace.workspace import Workspace
 
 _MANIFESTS = ("Cargo.toml", "go.mod", "go.work", "package.json", "pyproject.toml")
 _NEIGHBOUR = re.compile(rb"(?<![\w./])\.\./(\w[\w.-]*)")
 
-Stamps = dict[str, tuple[int, int] | None]
-"""For each path, what any write changes. None for a folder."""
-
 
 class CleanCopy:
     """`root` is the project's twin. In a larger repository, the rest of it is linked around."""
 
     def __init__(
-        self, workspace: Workspace, scratch: Path, ignored: Ignored, hidden: Sequence[str]
+        self, workspace: Workspace, scratch: Path, ignored: Ignored, hidden: Sequence[str] = ()
     ) -> None:
         """`hidden` are files of the checkpoints that the copy never gets."""
         self._hidden = hidden
@@ -40,7 +36,8 @@ class CleanCopy:
         self.kept = scratch / "kept"
         self._small = ignored.small
         self._holds: Checkpoint | None = None
-        self._stamps: Stamps = {}
+        self._names: set[str] = set()
+        self._shown_at = 0
         self._extras: list[str] = []
         if (top / ".git").exists():
             borrow_history(top, self.kept if top == self._live else twin)
@@ -74,18 +71,22 @@ class CleanCopy:
                 link_node_modules(self._live / name, self.root / name, self._live, self.root)
                 links.append(name)
         self._extras = [*edits, *links]
-        self._stamps = self._scan()
+        self._names = {name for name, _ in self._entries()}
+        self._shown_at = next_moment(self.kept.parent)
 
     def written(self) -> list[str]:
-        """The files that were made, changed or removed since `show`."""
-        now = self._scan()
-        return sorted({name for name, stamp in now.items() ^ self._stamps.items() if stamp})
+        """The paths that were made, changed or removed since `show`."""
+        gone, found = set(self._names), []
+        for name, entry in self._entries():
+            gone.discard(name)
+            if name not in self._names or (name[-1] != "/" and changed_at(entry) >= self._shown_at):
+                found.append(name)
+        return sorted([*found, *gone])
 
     def _clean(self) -> None:
         if self._holds is None:
             return
-        now = self._scan()
-        spoiled = {name for name, _ in now.items() ^ self._stamps.items()}
+        spoiled = {name.rstrip("/") for name in self.written()}
         spoiled.update(self._extras)
         spoiled.update(
             name
@@ -97,14 +98,11 @@ class CleanCopy:
         lost = [name for name in spoiled if self._workspace.entry(self._holds, name)]
         self._holds = self._workspace.overlay(self._holds, self._nothing, lost)
 
-    def _scan(self) -> Stamps:
+    def _entries(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        """A folder's name ends in a slash, so that one which replaces a file is a change."""
         start = len(str(self.root)) + 1
-        return {
-            entry.path[start:]: None
-            if stat.S_ISDIR(status.st_mode)
-            else (status.st_ctime_ns, status.st_size)
-            for entry, status in entries(self.root, _is_cargo_output)
-        }
+        for entry in entries(self.root, _is_cargo_output):
+            yield entry.path[start:] + "/" * entry.is_dir(follow_symlinks=False), entry
 
 
 def _link_neighbours(live: Path, twin: Path) -> None:

@@ -13,7 +13,11 @@ _SUPPRESSION = re.compile(
     r"|(?:#|//)\s*(?:nosec|nosemgrep|nosonar|nolint|lint:(?:file-)?ignore|rubocop:disable)\b"
     r"|(?://|/\*)\s*(?:(?:es|ox)lint-disable|biome-ignore|tslint:disable|(?:istanbul|[cv]8) ignore)"
     r"|@ts-(?:ignore|nocheck|expect-error)|#!?\[(?:allow|expect)\(|@SuppressWarnings|@no_type_check"
-    r"|shellcheck disable|#pragma (?:warning ?\(?disable|\w+ diagnostic ignored)",
+    r"|/\*\s*(?:eslint|globals?|exported)\s|#\s*(?:isort|fmt):\s*(?:skip|off)|allowlist secret"
+    r"|gitleaks:allow|checkov:skip|(?:tfsec|trivy|phpcs):(?:ignore|disable)|hadolint ignore"
+    r"|\b(?:lgtm|codeql) ?\[|stylelint-disable|@phpstan-ignore|cppcheck-suppress|swiftlint:disable"
+    r"|@Suppress\(|shellcheck disable"
+    r"|#pragma (?:warning ?\(?disable|\w+ diagnostic ignored)",
     re.I,
 )
 _SIGNS = {

@@ -117,8 +117,8 @@ def _is_disposable(name: str, path: Path) -> bool:
 def _fits(path: Path, files: int, size: int) -> bool:
     if path.is_symlink() or not path.is_dir():
         return os.path.lexists(path) and path.lstat().st_size <= size
-    for _, status in entries(path):
-        files, size = files - 1, size - status.st_size
+    for entry in entries(path):
+        files, size = files - 1, size - entry.stat(follow_symlinks=False).st_size
         if files < 0 or size < 0:
             return False
     return True

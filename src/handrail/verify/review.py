@@ -5,6 +5,7 @@ import re
 from msgspec import Struct
 from msgspec.structs import replace
 
+from handrail.core.calls import Target
 from handrail.core.checkpoints import Change, Checkpoint
 from handrail.core.paths import is_cache, is_protected, is_test, judge_kind, matches, objection
 from handrail.core.policy import Policy
@@ -13,6 +14,9 @@ from handrail.verify.additions import only_adds_tests
 from handrail.verify.roll import Roll
 from handrail.verify.syntax import language
 from handrail.workspace.workspace import Workspace
+
+# ELF, Mach-O, a Java class and a static library.
+_BUILT = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>")
 
 
 class Review(Struct, kw_only=True):
@@ -26,7 +30,7 @@ class Review(Struct, kw_only=True):
     unlocked: list[str] = []
     """Changes to the judge that a person permitted."""
     left_out: list[str] = []
-    """Caches that no ignore rule covers."""
+    """Caches and compiled code, which need not match the source."""
     without_new_tests: dict[str, bytes] = {}
     """Source files that gained inline tests, with those switched off."""
 
@@ -46,9 +50,9 @@ def review_changes(
             review.tampered.append(path)
         elif found:
             review.out_of_scope.append(path)
-        elif is_cache(path) or (target.ignored and judge_kind(path) and not free):
+        elif is_cache(path) or (not free and _is_by_product(workspace, end, target)):
             review.left_out.append(path)
-        elif path.endswith(".rs") and "/src/" in f"/{path}" and is_test(path):
+        elif policy.judged and path.endswith(".rs") and "/src/" in f"/{path}" and is_test(path):
             # The source declares such a module, and would not build without it.
             _review_rust(review, workspace, policy, (start, end), change)
         elif target.only_adds_tests or (change.kind == "added" and is_test(path) and not free):
@@ -89,6 +93,12 @@ def review_test_files(
 def is_unlocked(policy: Policy, path: str) -> bool:
     """Whether a person freed this path, before or during the run."""
     return matches(policy.unlock, path) or matches(policy.allowed, path)
+
+
+def _is_by_product(workspace: Workspace, end: Checkpoint, target: Target) -> bool:
+    if judge_kind(target.path):
+        return target.ignored
+    return (workspace.read(end, target.path) or b"").startswith(_BUILT)
 
 
 def _is_vendored(workspace: Workspace, policy: Policy, start: Checkpoint, path: str) -> bool:

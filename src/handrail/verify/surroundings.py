@@ -17,7 +17,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from handrail.verify.disk import entries
+from handrail.verify.disk import changed_at, entries
 from handrail.verify.ignored import NODE_CACHES
 
 _PROGRAMS = "python python3 pytest node npm npx yarn pnpm jest vitest make go cargo rustc sh bash"
@@ -141,9 +141,9 @@ def _is_source(path: str, root: Path, bins: Iterable[Path]) -> bool:
 
 
 def _files(folder: Path | str) -> Iterator[tuple[str, int]]:
-    for entry, status in entries(folder, lambda entry: entry.name in NODE_CACHES):
-        if not stat.S_ISDIR(status.st_mode):
-            yield entry.path, status.st_ctime_ns
+    for entry in entries(folder, lambda entry: entry.name in NODE_CACHES):
+        if not entry.is_dir(follow_symlinks=False):
+            yield entry.path, changed_at(entry)
 
 
 def _records(folder: Path) -> Iterator[tuple[str, tuple[str, str]]]:

@@ -26,9 +26,9 @@ def main(program, *arguments):
     lists = {"--no-run", "--list", "-c", "-list", "-h", "--help"}.intersection(arguments)
     if probe.NESTED in os.environ or lists or words[:1] not in (["test"], ["t"]):
         os.execv(program, [program, *arguments])
-    for name, addition in PLAN["replace"].items():
+    for name, content in PLAN["replace"].items():
         with open(os.path.join(PLAN["copy"], name), "w", encoding="utf-8") as file:
-            file.write(addition)
+            file.write(content)
     at = arguments.index(words[0]) + 1
     runner = go if os.path.basename(program) == "go" else cargo
     return runner([program, *arguments[:at]], list(arguments[at:]))

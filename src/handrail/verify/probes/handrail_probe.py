@@ -6,6 +6,7 @@ import sys
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 INSTALLED = ("site-packages", "dist-packages", "node_modules")
+JUDGES = ("_pytest.", "pytest.", "pluggy.", "unittest.", "doctest.", "math.", "numpy.testing.")
 # Set while a runner reports, so that a runner which one of its tests starts does not.
 NESTED = "HANDRAIL_ROLL_TAKEN"
 
@@ -20,7 +21,9 @@ class Report:
         self._descriptor = os.open(report_path(), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         self._pid = os.getpid()
         os.environ[NESTED] = "1"
-        self.write(began=runner, libraries=[p for p in sys.path if str(p).endswith(INSTALLED)])
+        site = vars(sys.modules.get("site", sys))
+        folders = [*sys.path, site.get("ENABLE_USER_SITE") and site["USER_SITE"]]
+        self.write(began=runner, libraries=[p for p in folders if str(p).endswith(INSTALLED)])
 
     def write(self, _write=os.write, _dumps=json.dumps, _pid=os.getpid, **line):
         """The defaults hold on to functions that a test may be mocking."""
@@ -86,15 +89,15 @@ def redirect_imports():
 
 def strays():
     """The live project's files that were imported in spite of that."""
-    files = (vars(module).get("__file__") for module in _modules(""))
+    files = (vars(module).get("__file__") for module in _modules())
     return sorted({inside(file, "live") for file in files if file} - {None})
 
 
 def meddlers():
     """The project's files whose functions now stand in for one of the runner's."""
     found = set()
-    for module in _modules(("_pytest", "pytest", "pluggy", "unittest.case", "doctest")):
-        if module.__name__.startswith("pytest_"):
+    for module in _modules():
+        if not (module.__name__ + ".").startswith(JUDGES):
             continue
         classes = [
             value
@@ -112,8 +115,12 @@ def defined_in(function):
         function = function.__func__
     elif isinstance(function, property):
         function = function.fget
-    is_function = type(function) is type(defined_in)
-    return inside(os.path.abspath(function.__code__.co_filename)) if is_function else None
+    if type(function) is not type(defined_in):
+        return None
+    file = function.__code__.co_filename
+    if not os.path.isfile(file):  # It was made by `exec`.
+        file = function.__globals__.get("__file__") or os.sep
+    return inside(os.path.abspath(file))
 
 
 def raised_in(traceback):
@@ -162,6 +169,5 @@ def _raises_nothing(pytest):
         pass
 
 
-def _modules(prefixes):
-    loaded = list(sys.modules.items())
-    return [m for name, m in loaded if name.startswith(prefixes) and type(m) is type(sys)]
+def _modules():
+    return [module for module in list(sys.modules.values()) if type(module) is type(sys)]

@@ -71,6 +71,11 @@ class Choice:
         elif PLAN["only"] is not None:
             items[:] = [i for i in items if identity(config, i.nodeid)[1] in PLAN["only"]]
 
+    def pytest_sessionfinish(self, session):
+        """Having nothing to do in a narrowed run must not stop `pytest a && pytest b`."""
+        if PLAN["only"] is not None and not session.testscollected:
+            session.exitstatus = 0
+
 
 class Roll:
     def __init__(self, config):

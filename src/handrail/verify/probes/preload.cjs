@@ -34,6 +34,7 @@ function narrow(files) {
   if (PLAN.only === null) return;
   const hasCommand = ["run", "watch"].includes(process.argv[2]);
   process.argv.splice(hasCommand ? 3 : 2, 0, ...files);
+  if (!process.argv.includes("--passWithNoTests")) addArguments("--passWithNoTests");
   if (!PLAN.canary) return;
   for (const file of PLAN.only) addCanary(path.join(PLAN.copy, file));
   dropOption(/^(-t|--testNamePattern)$/, /./);
@@ -58,7 +59,12 @@ function narrowNodeTest() {
     process.env[NESTED] = "1";
     if (PLAN.only !== null && !PLAN.only.includes(file)) process.exit(0);
   }
-  if (PLAN.canary && file !== null) addCanary(script);
+  if (!PLAN.canary || file === null) return;
+  addCanary(script);
+  const owners = [require("assert"), require("assert").strict];
+  const originals = owners.map((owner) => Object.entries(owner));
+  process[Symbol.for(PLAN.canary)] = () =>
+    owners.some((owner, at) => originals[at].some(([name, was]) => owner[name] !== was));
 }
 
 function watchExit() {
