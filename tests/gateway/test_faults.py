@@ -11,7 +11,8 @@ import threading
 import pytest
 import trustme
 
-from handrail.gateway import relay, upstream
+from handrail.gateway import relay
+from handrail.gateway.http import client
 from handrail.scripted import Reply, call
 from tests.gateway.agents import MODEL, Anthropic, Chat, Gemini, Responses
 
@@ -92,14 +93,14 @@ def test_a_client_that_leaves_frees_the_provider_and_the_budget(scripted, gatewa
         "earlylater", chunk=5, before_event=lambda e: b"later" not in e or release.wait(30)
     )
     live = gateway(scripted([stalled]), budget=0.5)
-    with socket.create_connection(("127.0.0.1", int(live.url.split("/")[2][10:]))) as client:
+    with socket.create_connection(("127.0.0.1", int(live.url.split("/")[2][10:]))) as caller:
         body = json.dumps(HELLO | {"stream": True})
         path = live.url.split("/", 3)[3]
         head = (
             f"POST /{path}/v1/messages HTTP/1.1\r\nhost: x\r\ncontent-length: {len(body)}\r\n\r\n"
         )
-        client.sendall((head + body).encode())
-        with client.makefile("rb") as lines:
+        caller.sendall((head + body).encode())
+        with caller.makefile("rb") as lines:
             assert any(b"early" in line for line in lines)
     [left] = live.model_calls(at_least=1)
     assert left.usage.input == 100 and left.usage.estimated
@@ -108,7 +109,7 @@ def test_a_client_that_leaves_frees_the_provider_and_the_budget(scripted, gatewa
 
 
 def test_a_stalled_provider_is_given_up_on(scripted, gateway, send, monkeypatch):
-    monkeypatch.setattr(upstream, "SILENCE_SECONDS", 0.05)
+    monkeypatch.setattr(client, "SILENCE_SECONDS", 0.05)
     live = gateway(scripted([Reply("Late", delay=60)]))
     response = send(f"{live.url}/v1/messages", HELLO)
     assert response.status == 502 and b"in time" in response.read()

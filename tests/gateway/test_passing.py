@@ -63,8 +63,8 @@ def test_keep_alives_fill_the_wait_and_change_nothing(
     monkeypatch.setattr(outlet, "KEEP_ALIVE_SECONDS", 0.005)
     beats, write = threading.Semaphore(0), outlet.Outlet.write
 
-    async def counted(self, data):
-        await write(self, data)
+    def counted(self, data):
+        write(self, data)
         if data and len(model.turns) == 2:
             beats.release()
 

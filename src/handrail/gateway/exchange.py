@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from aiohttp import web
 from msgspec.structs import replace
 
 from handrail.core.calls import Call
@@ -19,11 +18,14 @@ from handrail.gateway.briefing import Meanwhile, brief
 from handrail.gateway.conversations import Conversations
 from handrail.gateway.edits import Link, StoredEdits
 from handrail.gateway.history import History, thread_of
+from handrail.gateway.http.client import Client
+from handrail.gateway.http.server import Incoming
 from handrail.gateway.outlet import Refusal
+from handrail.gateway.passing import unpriced
 from handrail.gateway.relay import Heard, Relay
 from handrail.gateway.review import Findings, Review, refusal_for, several_choices
 from handrail.gateway.trimming import Trimmed, Trimming
-from handrail.gateway.upstream import Upstream, origin
+from handrail.gateway.upstream import origin
 from handrail.supervisor.session import Session
 from handrail.wire import jsontext
 from handrail.wire.chat import Chat
@@ -41,7 +43,7 @@ class Shared:
     """What outlives a request."""
 
     session: Session
-    upstream: Upstream
+    client: Client
     conversations: Conversations
     edits: StoredEdits
     reader: Reader = field(default_factory=Reader)
@@ -58,7 +60,7 @@ class Exchange:
     """Raises Refusal until the answer has begun. After that an error goes into the stream."""
 
     def __init__(
-        self, shared: Shared, http: web.BaseRequest, url: str, dialect: Dialect, body: bytes
+        self, shared: Shared, http: Incoming, url: str, dialect: Dialect, body: bytes
     ) -> None:
         self._shared = shared
         self._session = shared.session
@@ -74,7 +76,7 @@ class Exchange:
             start, end = jsontext.find(body, [dialect.envelope] if dialect.envelope else [])
             self._envelope = body[:start], body[end:]
             self._request = request = shared.reader.read(dialect, body[start:end])
-            self._relay = Relay(self._session, shared.upstream, http, url, request)
+            self._relay = Relay(self._session, shared.client, http, url, request)
             if dialect.envelope:
                 self._relay.model = str(loads(b"0".join(self._envelope)).get("model"))
             unguarded = self._session.project and request.has_tools and several_choices(request)
@@ -87,29 +89,27 @@ class Exchange:
         if unguarded:
             message = "Handrail judges one reply at a time. With tools, ask for one choice."
             raise Refusal(400, "BAD_REQUEST", message)
+        if request.text("background") == b"true" and request.text("stream") != b"true":
+            unpriced(self._session, "background responses")
         self._conversation = shared.conversations.place(request, http.headers)
 
-    async def run(self) -> web.StreamResponse:
+    async def run(self) -> None:
         """Answer the host."""
         relay = self._relay
         try:
-            response = await self._converse()
-            if not response.prepared:
-                await response.prepare(self._http)
-                await response.write_eof()
-            return response
+            await self._converse()
         except Refusal as refusal:
-            if not (relay.outlet and relay.stream and relay.outlet.response.prepared):
+            if not (relay.outlet and relay.stream and self._http.begun):
                 raise
             error = self._dialect.error(refusal.status, refusal.code, str(refusal))
-            return await relay.outlet.end(relay.stream.error(error))
+            relay.outlet.end(relay.stream.error(error))
         finally:
             self._meanwhile.finish()
             self._request.forget_messages()
             if relay.outlet:
                 relay.outlet.stop()
 
-    async def _converse(self) -> web.StreamResponse:
+    async def _converse(self) -> None:
         session, conversation = self._session, self._conversation
         history = History(self._request, await self._shared.edits.of(thread_of(self._request)))
         review = Review(session, conversation, self._request)
@@ -121,7 +121,7 @@ class Exchange:
         while ruling.allowed:
             heard = await self._ask(history, ruling)
             if heard.reply is None or heard.whole is None:
-                return await self._pass_failure(heard)
+                return self._pass_failure(heard)
             reply, whole = heard.reply, heard.whole
             findings = await review(reply)
             stuck = len(findings.refused) == len(reply.calls) and bool(reply.calls or findings.note)
@@ -130,7 +130,7 @@ class Exchange:
             self._hidden += self._replay(heard, whole, reply, findings)
             self._hidden += self._told(whole, reply, findings)
             if heard.stream and self._relay.outlet:
-                await self._relay.outlet.write(heard.stream.release(_changes(findings), last=False))
+                self._relay.outlet.write(heard.stream.release(_changes(findings), last=False))
             again = Prompt(messages=len(self._request.keys) + len(self._hidden), text="", results=1)
             ruling = session.prompted(again, conversation.name)
         raise refusal_for(session, ruling)
@@ -164,25 +164,25 @@ class Exchange:
             return None
         return dumps(options | {"include_usage": True})
 
-    async def _pass_failure(self, heard: Heard) -> web.StreamResponse:
+    def _pass_failure(self, heard: Heard) -> None:
         """The provider's own error reaches the host unchanged, because hosts match its wording."""
         outlet, stream = self._relay.outlet, self._relay.stream
         if outlet and heard.stream:
             cut_short = not heard.stream.failed and (heard.broken or heard.stream.held)
-            return await (outlet.cut() if cut_short else outlet.end())
-        if outlet and stream and outlet.response.prepared:
+            return outlet.cut() if cut_short else outlet.end()
+        if outlet and stream and self._http.begun:
             try:
                 error = stream.error(loads(heard.body))
             except UNREADABLE:
                 raise Refusal(
                     502, "UPSTREAM_FAILED", f"The provider answered {heard.status}."
                 ) from None
-            return await outlet.end(error)
-        return web.Response(status=heard.status, headers=heard.headers, body=heard.body)
+            return outlet.end(error)
+        return self._http.respond(heard.status, heard.headers, heard.body)
 
     async def _deliver(
         self, history: History, heard: Heard, whole: Json, reply: Reply, findings: Findings
-    ) -> web.StreamResponse:
+    ) -> None:
         """The last reply goes to the host, but only once what the host will not see is stored."""
         dialect, changes = self._dialect, _changes(findings)
         all_refused = bool(reply.calls) and len(findings.refused) == len(reply.calls)
@@ -207,11 +207,11 @@ class Exchange:
         if self._relay.outlet:
             if heard.stream is None:
                 raise Refusal(502, "UPSTREAM_FAILED", "The provider stopped streaming.")
-            return await self._relay.outlet.end(heard.stream.release(changes, text))
+            return self._relay.outlet.end(heard.stream.release(changes, text))
         body = heard.body
         if changes:
             body = dumps([amended] if body.lstrip().startswith(b"[") else amended)
-        return web.Response(status=heard.status, headers=heard.headers, body=body)
+        return self._http.respond(heard.status, heard.headers, body)
 
     def _replay(
         self, heard: Heard, whole: Json, reply: Reply, findings: Findings, last: bool = False

@@ -1,16 +1,14 @@
-"""The host's side of one request: its answer, whole or as a stream."""
+"""The host's side of one request: a refusal, or an answer that streams."""
 
 import asyncio
-import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from aiohttp import web
-from multidict import CIMultiDict
-
+from handrail.gateway.http.server import Incoming
 from handrail.wire.dialect import Dialect
 from handrail.wire.jsontext import dumps
 
 KEEP_ALIVE_SECONDS = 10.0
+JSON = {"content-type": "application/json"}
 
 
 class Refusal(Exception):
@@ -21,62 +19,49 @@ class Refusal(Exception):
         self.status = status
         self.code = code
 
-    def response(self, dialect: Dialect) -> web.Response:
-        """The refusal in the provider's error shape."""
-        return web.Response(
-            status=self.status,
-            body=dumps(dialect.error(self.status, self.code, str(self))),
-            content_type="application/json",
-            headers={"x-should-retry": "false"} if self.status < 500 else None,
-        )
+    def send(self, http: Incoming, dialect: Dialect) -> None:
+        """Answer with the refusal, in the provider's error shape."""
+        headers = JSON | {"x-should-retry": "false"} if self.status < 500 else JSON
+        http.respond(self.status, headers, dumps(dialect.error(self.status, self.code, str(self))))
 
 
 class Outlet:
     """A streamed answer. Its head goes out with the first bytes, or the first keep-alive."""
 
-    def __init__(self, request: web.BaseRequest, status: int, headers: CIMultiDict[str]) -> None:
-        self.response = web.StreamResponse(status=status, headers=headers)
-        self._request = request
+    def __init__(self, http: Incoming, status: int, headers: Mapping[str, str]) -> None:
+        self._http = http
+        self._head = status, headers
         self._timer: asyncio.TimerHandle | None = None
-        self._beat: asyncio.Task[None] | None = None
 
-    async def write(self, data: bytes) -> None:
+    def write(self, data: bytes) -> None:
         """Send bytes now."""
         if data:
-            await self.response.prepare(self._request)
-            await self.response.write(data)
+            self._begun().write(data)
 
-    async def end(self, data: bytes = b"") -> web.StreamResponse:
+    def end(self, data: bytes = b"") -> None:
         """Send the last bytes."""
-        self.stop()
-        await self.response.prepare(self._request)
-        await self.response.write_eof(data)
-        return self.response
+        self._begun().end(data)
 
-    async def cut(self) -> web.StreamResponse:
-        """Break the connection, so that the host cannot take what it got for a whole answer."""
-        self.stop()
-        await self.response.prepare(self._request)
-        if self._request.transport:
-            self._request.transport.close()
-        return self.response
+    def cut(self) -> None:
+        """Leave it unended, so that the host cannot take what it got for a whole answer."""
+        self._begun().write(b"")
 
     def keep_alive(self, event: Callable[[], bytes]) -> None:
         """From now on, send whatever `event` gives at intervals."""
 
-        async def beat() -> None:
-            with contextlib.suppress(ConnectionError):
-                await self.response.prepare(self._request)
-                await self.write(event())
-
-        def tick() -> None:
-            self._beat = asyncio.create_task(beat())
+        def beat() -> None:
+            self._begun().write(b"")
+            self.write(event())
             self.keep_alive(event)
 
-        self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, tick)
+        self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, beat)
 
     def stop(self) -> None:
         """Send no more keep-alives."""
-        for pending in (self._timer, self._beat):
-            if pending:
-                pending.cancel()
+        if self._timer:
+            self._timer.cancel()
+
+    def _begun(self) -> Incoming:
+        if not self._http.begun:
+            self._http.begin(*self._head)
+        return self._http

@@ -5,9 +5,8 @@ import secrets
 import socket
 from collections.abc import Mapping
 
-from aiohttp import web
-
 from handrail.core.errors import UsageError
+from handrail.gateway.http.server import Incoming
 from handrail.gateway.outlet import Refusal
 from handrail.gateway.upstream import TOKEN_HEADER, join
 from handrail.wire.dialect import Dialect
@@ -26,8 +25,8 @@ class Routes:
         self._upstream = upstream
         self._token = token.encode() if token else b""
 
-    def __call__(self, request: web.BaseRequest, dialect: Dialect | None) -> str:
-        headers, path = request.headers, request.raw_path
+    def __call__(self, request: Incoming, dialect: Dialect | None) -> str:
+        headers, path = request.headers, request.target
         # Node's fetch sends sec-fetch-mode too. Only browsers send these two.
         if "origin" in headers or "sec-fetch-site" in headers:
             raise Refusal(403, "WEB_PAGE", "Handrail does not serve web pages.")

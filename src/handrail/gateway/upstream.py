@@ -1,19 +1,16 @@
-"""The provider's side: where a path leads, and a client that adds and changes nothing."""
+"""The provider's side: where a path leads, which headers go there, and why it was not reached."""
 
-import os
 import re
-import ssl
-from collections.abc import AsyncIterable
-from typing import Self
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
-import aiohttp
-from multidict import CIMultiDict, CIMultiDictProxy
-from yarl import URL
+from multidict import CIMultiDict
 
-CONNECT_SECONDS = 10
-SILENCE_SECONDS = 900
+from handrail.gateway.http.client import Client
+from handrail.gateway.http.errors import Broken, Unreachable
+from handrail.gateway.outlet import Refusal
+from handrail.supervisor.session import Session
+
+MOST_REPLY_BYTES = 256 << 20
 TOKEN_HEADER = "x-handrail-token"
 # These describe one connection or one encoding, and each side of the gateway has its own.
 _OWN_HEADERS = (
@@ -25,9 +22,10 @@ _OWN_HEADERS = (
 _LEADING_VERSION = re.compile(r"/v\d\w*(?=[/?:]|$)")
 _TRAILING_VERSION = re.compile(r"/v\d\w*$")
 _COMPLETE_BASE = re.compile(r"/backend-api/codex$|/v\d\w*/openai$|/deployments/[^/]+$")
+_MODEL = re.compile(r"/([^/]+):[A-Za-z]+$|/deployments/([^/]+)")
 
 
-def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
+def end_to_end(headers: CIMultiDict[str]) -> CIMultiDict[str]:
     """The headers that pass through."""
     passed = headers.copy()
     for name in _OWN_HEADERS:
@@ -53,71 +51,18 @@ def origin(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
-class Upstream:
-    """Honours the usual proxy and certificate variables, as the host would have."""
-
-    def __init__(self) -> None:
-        self.answered: set[str] = set()
-        """The hosts that have answered at least once."""
-        self._proxies: dict[str | None, str | None] = {}
-        self._client = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=_trust()),
-            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=("User-Agent", "Content-Type", "Accept"),
-            max_field_size=1 << 16,
-        )
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._client.close()
-
-    async def send(
-        self,
-        method: str,
-        url: str,
-        headers: CIMultiDict[str],
-        body: bytes | AsyncIterable[bytes] | None,
-    ) -> aiohttp.ClientResponse:
-        """Send a request and wait for the head of its answer."""
-        target = URL(url, encoded=True)
-        if "authorization" in headers and target.raw_user:
-            target = target.with_user(None)
-        host = target.host_port_subcomponent or ""
-        if host not in self._proxies:
-            self._proxies[host] = _proxy_for(target.scheme, host)
-        response = await self._client.request(
-            method,
-            target,
-            headers=headers,
-            data=body,
-            allow_redirects=False,
-            proxy=self._proxies[host],
-        )
-        self.answered.add(host)
-        return response
-
-    def has_answered(self, url: str) -> bool:
-        """Whether this URL's host has ever answered."""
-        return URL(url, encoded=True).host_port_subcomponent in self.answered
+def model_in(url: str) -> str:
+    """The model that a URL names: Google's `/models/NAME:verb`, or Azure's `/deployments/NAME`."""
+    found = _MODEL.search(url.partition("?")[0])
+    return (found[1] or found[2]) if found else ""
 
 
-def _proxy_for(scheme: str, host: str) -> str | None:
-    proxies = getproxies()
-    proxy = proxies.get(scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(host):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _trust() -> ssl.SSLContext | bool:
-    names = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE")
-    files = [path for name in names if os.path.isfile(path := os.environ.get(name, ""))]
-    if not files:
-        return True
-    context = ssl.create_default_context()
-    for path in files:
-        context.load_verify_locations(path)
-    return context
+def unreachable(session: Session, client: Client, url: str, error: Broken) -> Refusal:
+    """A wrong address ends a run at once. A provider that has answered before is worth a retry."""
+    message = f"Cannot reach the provider at {origin(url)}: {error}."
+    if not isinstance(error, Unreachable) or client.has_answered(url):
+        return Refusal(502, "UPSTREAM_FAILED", f"Handrail: {message}")
+    message += " Check the network, and --upstream or the agent's base URL."
+    session.notice("UPSTREAM_UNREACHABLE", message)
+    status = 403 if session.policy.root else 502
+    return Refusal(status, "UPSTREAM_UNREACHABLE", f"Handrail: {message}")

@@ -17,6 +17,8 @@ def dialect_of(path: str) -> Dialect | None:
         return CHAT
     if path.endswith("/messages") and "/threads/" not in path:
         return ANTHROPIC
+    if path.endswith((":rawPredict", ":streamRawPredict")) and "/anthropic/models/claude" in path:
+        return ANTHROPIC
     if path.endswith("/responses"):
         return RESPONSES
     if path.endswith((":generateContent", ":streamGenerateContent")):
