@@ -22,6 +22,7 @@ from handrail.trim.follower import CLEARING, CLEARING_BETA, Follower, clearing_e
 from handrail.trim.policy import Saving
 from handrail.wire import jsontext
 from handrail.wire.jsontext import Json, dumps
+from handrail.wire.stream import UNREADABLE
 
 _MOST_FOLLOWED_BYTES = 16 << 20
 _BYTES_A_FOLLOWER = 4000
@@ -57,6 +58,19 @@ class Trimming:
         self, conversation: Conversation, history: History, model: str, url: str
     ) -> Trimmed | None:
         """Edit `history`. Save its edits before sending it."""
+        try:
+            return self._trim(conversation, history, model, url)
+        except UNREADABLE as error:
+            self._forget(conversation)
+            message = (
+                f"A request could not be trimmed, and was sent in full ({type(error).__name__})."
+            )
+            self._session.notice("TRIM_FAILED", message)
+            return None
+
+    def _trim(
+        self, conversation: Conversation, history: History, model: str, url: str
+    ) -> Trimmed | None:
         request, by_key = history.request, history.edits.by_key
         wanted = self._session.settings.trim and not conversation.side
         if not (wanted or any(standing.trim for standing in by_key.values())):
@@ -131,13 +145,19 @@ class Trimming:
 
     def _follower(self, conversation: Conversation, size: int) -> Follower:
         """One that was let go of is made again from the stored plans."""
-        follower, before = self._followers.pop(conversation, None) or (Follower(self._terms), 0)
-        self._bytes -= before
+        follower = self._forget(conversation) or Follower(self._terms)
         while self._followers and self._bytes + size > _MOST_FOLLOWED_BYTES:
-            self._bytes -= self._followers.pop(next(iter(self._followers)))[1]
+            self._forget(next(iter(self._followers)))
         if not conversation.side:
             self._followers[conversation] = follower, size + _BYTES_A_FOLLOWER
             self._bytes += size + _BYTES_A_FOLLOWER
+        return follower
+
+    def _forget(self, conversation: Conversation) -> Follower | None:
+        if conversation not in self._followers:
+            return None
+        follower, size = self._followers.pop(conversation)
+        self._bytes -= size
         return follower
 
     def _rates(self, model: str, url: str) -> Rates | None:

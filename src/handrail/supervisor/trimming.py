@@ -12,6 +12,7 @@ from handrail.store.originals import Originals
 from handrail.supervisor.session import Session
 from handrail.trim.follower import CLEARING_BETA, Follower, clearing_edit
 from handrail.trim.policy import Saving, Terms
+from handrail.wire import jsontext
 from handrail.wire.dialects import ANTHROPIC, CHAT
 from handrail.wire.jsontext import Json, Path
 from handrail.wire.request import Request
@@ -103,7 +104,9 @@ class MessageTrimmer:
         follower = self._follower
         for result, place in zip(follower.trimmer.results.all, follower.places, strict=True):
             if result.shown is not None:
-                copy[place.index] = _with(copy[place.index], place.path, result.shown)
+                item = follower.items[place.index]
+                body = json.loads(item[slice(*jsontext.find(item, place.path))])
+                copy[place.index] = _with(copy[place.index], place.path, body)
         for index, key in enumerate(request.keys):
             if key in self._notes:
                 item = follower.items.get(index) or request.item(index)
@@ -116,12 +119,12 @@ def _plain(value: Any) -> Any:
     return value.model_dump(exclude_none=True) if hasattr(value, "model_dump") else repr(value)
 
 
-def _with(value: Any, path: Path, text: str) -> Any:
-    """A copy with text at `path`, which shares all else with the original."""
+def _with(value: Any, path: Path, body: Any) -> Any:
+    """A copy with `body` at `path`, which shares all else with the original."""
     if not path:
-        return text
+        return body
     step, inner = path[0], path[1:]
     if isinstance(step, int):
-        return [*value[:step], _with(value[step], inner, text), *value[step + 1 :]]
+        return [*value[:step], _with(value[step], inner, body), *value[step + 1 :]]
     fields = value if isinstance(value, dict) else _plain(value)
-    return {**fields, step: _with(fields[step], inner, text)}
+    return {**fields, step: _with(fields[step], inner, body)}

@@ -31,6 +31,16 @@ class Change(NamedTuple):
     """What is added to the line numbers from here to the next change."""
 
 
+def is_escaped(text: str) -> bool:
+    """Some hosts wrap output in JSON, where it is one long line."""
+    return text.count("\\n") > 2 * text.count("\n")
+
+
+def unfolded(text: str, escaped: bool) -> str:
+    """With a line break after each escaped one. No two texts give the same."""
+    return text.replace("\\n", "\\n\n") if escaped else text
+
+
 def bare_lines(text: str) -> list[str]:
     """The lines, without their numbers if the text is a numbered listing."""
     lines = text.split("\n")
@@ -41,8 +51,19 @@ def bare_lines(text: str) -> list[str]:
     return lines
 
 
-def changes_between(base: str, text: str) -> tuple[Change, ...]:
-    """What turns `base` into `text`."""
+def between(base: str, text: str, escaped: bool = False) -> tuple[tuple[Change, ...], str] | None:
+    """The changes and their diff, if that is seen to rebuild `text`."""
+    if base == text:
+        return (), ""
+    base, text = unfolded(base, escaped), unfolded(text, escaped)
+    if max(base.count("\n"), text.count("\n")) > MOST_LINES:
+        return None
+    changes = _changes(base, text)
+    lines = render(base, text, changes)
+    return (changes, lines) if rebuild(base, lines) == text else None
+
+
+def _changes(base: str, text: str) -> tuple[Change, ...]:
     old, new = base.split("\n"), text.split("\n")
     changes = []
     old_at = new_at = shift = 0

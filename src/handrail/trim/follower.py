@@ -13,6 +13,7 @@ import msgspec
 from handrail.trim.policy import Old, Plan, Saving, Sizes, Terms, Trimmer
 from handrail.trim.results import name_for
 from handrail.wire import jsontext
+from handrail.wire.dialect import Dialect
 from handrail.wire.dialects import ANTHROPIC
 from handrail.wire.jsontext import Json, Path
 from handrail.wire.request import Request
@@ -140,8 +141,8 @@ class Follower:
             for result in results.all[counts[index] : counts[index + 1]]:
                 if result.shown is not None:
                     item = self.items.get(index) or request.item(index)
-                    body = request.dialect.result_body(result.shown)
-                    self.items[index] = jsontext.put(item, self.places[result.number].path, body)
+                    path = self.places[result.number].path
+                    self.items[index] = _with_body(request.dialect, item, path, result.shown)
 
     def _sizes(self, request: Request) -> Sizes:
         start, end = request.fields[request.dialect.history]
@@ -162,6 +163,17 @@ def clearing_edit(cleared: int, kept: int) -> Json:
     """
     trigger, keep = ({"type": "tool_uses", "value": count} for count in (cleared, kept))
     return {"type": CLEARING, "trigger": trigger, "keep": keep}
+
+
+def _with_body(dialect: Dialect, item: bytes, path: Path, text: str) -> bytes:
+    """A body in parts keeps one of them, since a host may have put its cache marker there."""
+    start, end = jsontext.find(item, path)
+    old, new = item[start:end], dialect.result_body(text)
+    if old.startswith(b"["):
+        parts = [old[slice(*span)] for span in jsontext.items(old)]
+        kept = next((part for part in parts if b'"cache_control":' in part), parts[-1])
+        new = b"[%b]" % jsontext.put(kept, ["text"], new)
+    return jsontext.splice(item, [(start, end, new)])
 
 
 def _size(request: Request, index: int) -> int:

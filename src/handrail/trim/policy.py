@@ -18,7 +18,8 @@ from handrail.trim.results import Choice, Result, Results
 
 READ, WRITE = 0.1, 1.25
 """What cached input costs, as a share of the plain price."""
-PAYBACK_REQUESTS = 20
+COVERED, UNCOVERED, IN_DEBT = 25, 12, 4
+"""How many requests a batch may take to pay back, by whether the savings so far cover its cost."""
 DIFF_SHARE = 0.7
 """A diff that is longer than this share of the result is not worth reading."""
 _NEAR_LIMIT = 0.7
@@ -92,6 +93,7 @@ class Trimmer:
         self._terms = terms
         self._cleared_size = 0
         self._unmasked = 0
+        self._credit = 0.0
         self._rewritten_from: int | None = None
 
     def replay(self, plan: Plan) -> None:
@@ -142,6 +144,7 @@ class Trimmer:
         read = sizes.sent - (self._trimmed(sizes.sent) if cached is None else cached)
         uncleared = 0 if clearing else self._cleared_size
         removed, read, tokens = self.removed - uncleared, read - uncleared, USUAL_TOKEN_BYTES
+        self._credit += READ * read + WRITE * (removed - read)
         return Saving(removed // tokens, read / tokens, (removed - read) / tokens)
 
     def _trimmed(self, at: int) -> int:
@@ -159,28 +162,23 @@ class Trimmer:
         # The provider clears from the start, so there must be places that no diff reaches across.
         stretch = _STRETCH * self._terms.keep
         first = max(result.number // stretch * stretch if old == "clear" else 0, self.cleared)
-        options = [self._against(base, result) for base in self.results.alike(result, first)]
-        if not options:
+        bases = self.results.alike(result, first)
+        if not bases or wording.must_stay_whole(result.call):
             return None
-        base, changes, lines = min(options, key=lambda option: len(option[2]))
-        if len(lines) > DIFF_SHARE * result.size or wording.must_stay_whole(result.call):
+        escaped = diff.is_escaped(result.text)
+        diffs = {base: diff.between(base.text, result.text, escaped) for base in bases}
+        exact = [(base, found) for base, found in diffs.items() if found]
+        if not exact:
             return None
-        words = wording.near_repeat if changes else wording.repeat
-        heading = words(self._label(base), result.name)
-        shown = f"{heading}\n{lines}" if changes else heading
-        if len(shown) > DIFF_SHARE * result.size or diff.rebuild(base.text, lines) != result.text:
-            return None
-        if not self._terms.save(result.name, result.text):
+        base, (changes, lines) = min(exact, key=lambda option: len(option[1][1]))
+        heading = shown = wording.repeat(self._label(base), result.name)
+        if changes:
+            heading = wording.near_repeat(self._label(base), result.name, escaped)
+            shown = f"{heading}\n{lines}"
+        if len(shown) > DIFF_SHARE * result.size or not self._terms.save(result.name, result.text):
             return None
         self.results.show(result, shown, base)
-        return Choice(result.number, result.name, heading, base.number, base.name, changes)
-
-    @staticmethod
-    def _against(base: Result, result: Result) -> tuple[Result, tuple[diff.Change, ...], str]:
-        if base.text == result.text:
-            return base, (), ""
-        changes = diff.changes_between(base.text, result.text)
-        return base, changes, diff.render(base.text, result.text, changes)
+        return Choice(result.number, result.name, heading, base.number, base.name, changes, escaped)
 
     def _label(self, result: Result) -> str:
         return wording.label(result.call, self._terms.clean(wording.subject(result.call)))
@@ -207,7 +205,7 @@ class Trimmer:
         for result, after in self._maskable(end, sizes):
             batch.append(result)
             saved += result.sent_size - _PLACEHOLDER
-            if (gain := _gain(saved, max(after, whole) - saved)) > most:
+            if (gain := self._gain(saved, max(after, whole) - saved)) > most:
                 best, most = len(batch), gain
         return (batch if saved >= enough else batch[:best])[::-1]
 
@@ -240,7 +238,7 @@ class Trimmer:
         if saved <= 0:
             return 0
         start = self._trimmed(sizes.lost_from(batch[0].at))
-        if saved < enough and _gain(saved, self._trimmed(sizes.sent) - start - saved) <= 0:
+        if saved < enough and self._gain(saved, self._trimmed(sizes.sent) - start - saved) <= 0:
             return 0
         kept = [one for one in batch if one.text and self._terms.save(one.name, one.text)]
         self.note = wording.cleared((self._label(one), one.name) for one in kept)
@@ -248,6 +246,8 @@ class Trimmer:
         self._carry_out(Plan(cleared=end))
         return end
 
-
-def _gain(saved: int, rewritten: int) -> float:
-    return READ * saved * PAYBACK_REQUESTS - (WRITE - READ) * rewritten
+    def _gain(self, saved: int, rewritten: int) -> float:
+        """The run may end at any time, so the less has been saved, the sooner a batch must pay."""
+        cost = (WRITE - READ) * rewritten
+        requests = COVERED if self._credit >= cost else UNCOVERED if self._credit >= 0 else IN_DEBT
+        return READ * saved * requests - cost

@@ -27,6 +27,7 @@ class Choice(Struct, frozen=True, omit_defaults=True):
     base: int | None = None
     base_name: str = ""
     changes: tuple[diff.Change, ...] = ()
+    escaped: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -101,7 +102,8 @@ class Results:
             return
         base = self.all[choice.base]
         if base.name == choice.base_name and base.shown is None:
-            lines = [diff.render(base.text, result.text, choice.changes)] if choice.changes else []
+            old, new = (diff.unfolded(one.text, choice.escaped) for one in (base, result))
+            lines = [diff.render(old, new, choice.changes)] if choice.changes else []
             self.show(result, "\n".join((choice.heading, *lines)), base)
 
     def show(self, result: Result, text: str | None, base: Result | None = None) -> None:
@@ -137,7 +139,7 @@ class Results:
 
     def _lines_of(self, result: Result) -> list[int]:
         if self._lines[0] != result.number:
-            lines = diff.bare_lines(result.text)
+            lines = diff.bare_lines(diff.unfolded(result.text, diff.is_escaped(result.text)))
             hashes = list(map(hash, set(lines))) if len(lines) <= diff.MOST_LINES else []
             self._lines = result.number, hashes
         return self._lines[1]

@@ -8,6 +8,7 @@ from handrail.core.calls import Call
 _RECALL = "handrail recall"
 _REPEAT, _NEAR_REPEAT = "[Same as the result of", "[As the result of"
 _INSTRUCTIONS = re.compile(r"(?i)^ask|question|user_input|skill")
+_TARGETS = r"(?i)(?:command|cmd|path|file|filename|pattern|query|url)$"
 _LONGEST_SUBJECT = 48
 
 
@@ -27,8 +28,8 @@ def instructs(call: Call | None) -> bool:
 
 
 def subject(call: Call | None) -> str:
-    """A call's tool and the first line of each argument, since not every model sees call ids."""
-    firsts = (text.strip().partition("\n")[0] for text in _texts(call)[:2])
+    """A call's tool and target, since not every model sees call ids. Never a file's content."""
+    firsts = (text.strip().partition("\n")[0] for text in _texts(call, _TARGETS))
     return " ".join((call.name if call else "", *firsts)).strip()
 
 
@@ -45,14 +46,15 @@ def repeat(base: str, name: str) -> str:
     return f"{_REPEAT} {base} above. In full: `{_RECALL} {name}`]"
 
 
-def near_repeat(base: str, name: str) -> str:
+def near_repeat(base: str, name: str, escaped: bool) -> str:
     """The line above a diff."""
-    return f"{_NEAR_REPEAT} {base} above, with this diff. In full: `{_RECALL} {name}`]"
+    lines = " (each \\n ends a line)" if escaped else ""
+    return f"{_NEAR_REPEAT} {base} above, with this diff{lines}. In full: `{_RECALL} {name}`]"
 
 
 def masked(name: str) -> str:
     """For an old result."""
-    return f"[Old result hidden. To see it, run `{_RECALL} {name}`]"
+    return f"[Old result hidden. Run `{_RECALL} {name}`, or read its source again]"
 
 
 def cleared(results: Iterable[tuple[str, str]]) -> str:
@@ -61,8 +63,10 @@ def cleared(results: Iterable[tuple[str, str]]) -> str:
     return "\n".join((f"[Old results were cleared. To see one, run `{_RECALL} ID`.]", *lines))
 
 
-def _texts(call: Call | None) -> list[str]:
-    if call is None:
-        return []
-    values = [call.arguments] if isinstance(call.arguments, str) else call.arguments.values()
-    return [" ".join(map(str, v)) if isinstance(v, list) else str(v) for v in values]
+def _texts(call: Call | None, names: str = "") -> list[str]:
+    """The arguments that are text, and whose name matches `names`."""
+    if call is None or isinstance(call.arguments, str):
+        return [str(call.arguments)] if call else []
+    values = (value for name, value in call.arguments.items() if re.search(names, name))
+    texts = (" ".join(map(str, value)) if isinstance(value, list) else value for value in values)
+    return [text for text in texts if isinstance(text, str)]

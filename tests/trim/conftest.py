@@ -1,0 +1,1 @@
+from tests.gateway.conftest import gateway, scripted, send, stack  # noqa: F401
