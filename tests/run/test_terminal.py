@@ -11,6 +11,7 @@ from tests.support.waiting import until
 AGENT = r"""
 import os, signal, sys, time, tty
 signal.signal(signal.SIGWINCH, lambda *_: print("width", os.get_terminal_size().columns))
+signal.signal(signal.SIGCONT, lambda *_: print("resumed"))
 signal.signal(signal.SIGINT, lambda *_: print("cancelled"))
 print("\x1b[32mready\x1b[0m")
 while (line := input()) != "raw":
@@ -46,7 +47,8 @@ def test_keys_resize_suspend_and_the_terminal_is_put_back(terminal):
     tmux("resize-window", "-x", "90")
     type_and_see([""], "width 90")
     type_and_see(["C-z"], "Stopped")
-    type_and_see(["fg", "Enter", "back", "Enter"], "heard back")
+    type_and_see(["fg", "Enter"], "resumed")
+    type_and_see(["back", "Enter"], "heard back")
     type_and_see(["C-c"], "cancelled")
     type_and_see(["still", "Enter"], "heard still")
     type_and_see(["raw", "Enter"], "Gave up")

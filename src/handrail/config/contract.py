@@ -39,6 +39,8 @@ def read_contract(path: Path, root: Path) -> Contract:
         if not (text := read_text(path)).strip():
             raise UsageError("it is empty")
         return checked_contract(json.loads(text, object_pairs_hook=_fields), root)
+    except UnicodeError:
+        cause = "a path in it cannot be written in this locale's encoding"
     except (ValueError, RecursionError) as error:
         cause = f"it is not valid JSON ({error})"
     except UsageError as error:

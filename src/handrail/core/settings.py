@@ -17,8 +17,8 @@ class FixSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     scan: str | None = None
     model: str | None = None
     rounds: Positive = 5
-    recipes: dict[str, str] = {}
-    """A command for each rule."""
+    recipes: dict[str, Annotated[str, Meta(pattern=r"\S")]] = {}
+    """A command for each rule, or for each pattern of rules such as `UP*`."""
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -94,7 +94,7 @@ def _childless() -> bool:
     return False
 
 
-def _main(lifeline: int, libraries: str, argv: list[str]) -> int:
+def _main(lifeline: int, libraries: str, pulse: str, argv: list[str]) -> int:
     os.set_inheritable(lifeline, False)
     sys.path.append(libraries)
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
@@ -108,8 +108,10 @@ def _main(lifeline: int, libraries: str, argv: list[str]) -> int:
     if sys.platform != "linux" or not _childless():
         end_tree(os.environ[RUN_VARIABLE], os.getpid())
         _childless()
+    if os.path.exists(pulse):
+        os.utime(pulse)
     return status
 
 
 if __name__ == "__main__":
-    os._exit(_main(int(sys.argv[1]), sys.argv[2], sys.argv[3:]))
+    os._exit(_main(int(sys.argv[1]), sys.argv[2], sys.argv[3], sys.argv[4:]))

@@ -20,18 +20,25 @@ _SANE_SCREEN = "\x1b[?25h\x1b[0m\x1b[?1047l\x1b[?1000l\x1b[?1006l\x1b[?1004l\x1b
 
 @contextlib.asynccontextmanager
 async def process_tree(
-    argv: Sequence[str], env: Mapping[str, str], *, stdout: int | None = None
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    *,
+    stdout: int | None = None,
+    pulse: Path | None = None,
 ) -> AsyncIterator["asyncio.Future[int]"]:
     """Start `argv` and give its exit status to come. On leaving, none of its processes is left.
 
-    `env` must hold `keeper.RUN_VARIABLE`, with a value unique to this run.
+    `env` must hold `keeper.RUN_VARIABLE`, with a value unique to this run. The file `pulse` is
+    touched once the last process is gone, so that `undo` knows until when a killed run wrote.
     """
     libraries = Path(cast(str, cast(ModuleSpec, find_spec("psutil")).origin)).parents[1]
     theirs, ours = os.pipe()
     with _terminal_kept(), open(ours, "wb") as lifeline:
         with open(theirs, "rb"):
             command = [sys.executable, "-I", "-S", keeper.__file__, str(theirs), str(libraries)]
-            child = subprocess.Popen([*command, *argv], env=env, stdout=stdout, pass_fds=[theirs])
+            child = subprocess.Popen(
+                [*command, str(pulse or ""), *argv], env=env, stdout=stdout, pass_fds=[theirs]
+            )
         exited = asyncio.ensure_future(asyncio.to_thread(child.wait))
         try:
             yield exited

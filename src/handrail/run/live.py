@@ -47,7 +47,8 @@ async def supervise(session: Session, wiring: Wiring, stdout: int | None = None)
         launch = stack.enter_context(wiring.launch(gateway.url))
         session.on_halt = halted
         env = agent_environment(launch.env, control)
-        async with process_tree(launch.argv, env, stdout=stdout) as exited:
+        pulse = session.project.workspace.pulse if session.project else None
+        async with process_tree(launch.argv, env, stdout=stdout, pulse=pulse) as exited:
             exited.add_done_callback(lambda _: stop.set())
             if limit := session.settings.timeout:
                 stack.callback(loop.call_later(limit, timed_out, limit).cancel)
@@ -66,7 +67,8 @@ async def supervise(session: Session, wiring: Wiring, stdout: int | None = None)
             "No model traffic came through the gateway, so the budget, --max-calls, repair and "
             "trimming were blind.",
         )
-    return None if interrupts.ended_the_run(exited.result()) else exited.result()
+    interrupted = not session.halt and interrupts.ended_the_run(exited.result())
+    return None if interrupted else exited.result()
 
 
 class _Interrupts:

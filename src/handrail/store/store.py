@@ -8,12 +8,13 @@ from pathlib import Path
 
 from handrail.core.errors import UsageError
 from handrail.core.records import Noticed, Record, RunStarted
-from handrail.core.report import Report, build_report
+from handrail.core.report import Report
 from handrail.store import codec, runs, spool
 from handrail.store.database import Database, StoreError, connect, key
 from handrail.store.journals import Journals
 from handrail.store.ledger import Ledger
 from handrail.store.migrations import migrate
+from handrail.store.reports import report_of
 from handrail.store.runs import Run
 from handrail.store.shelf import Log, Shelf
 from handrail.store.spool import Spool
@@ -31,14 +32,15 @@ def open_store(state_folder: Path, url: str | None = None) -> Iterator["Store"]:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
     with contextlib.closing(database):
         migrate(database)
-        with contextlib.closing(Store(database, spools)) as store:
+        with contextlib.closing(Store(database, spools, state_folder)) as store:
             yield store
 
 
 class Store:
     """Safe to call from any thread. Only `append` is sure not to wait or raise StoreError."""
 
-    def __init__(self, database: Database, spools: Path) -> None:
+    def __init__(self, database: Database, spools: Path, state_folder: Path) -> None:
+        self._state_folder = state_folder
         self.database = database
         self.remote = database.remote
         self.on_failure: Callable[[str], None] = lambda message: None
@@ -135,7 +137,7 @@ class Store:
     def report(self, run_id: str) -> Report:
         """A run's report so far."""
         run = self.find_run(run_id)
-        return build_report(run.id, self.records(run.id), live=run.live)
+        return report_of(run, self.records(run.id), self._state_folder)
 
     def catch_up(self) -> set[str]:
         """Copy what this machine's runs have spooled, and give those that are alive."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from handrail.core.records import Checkpointed, FindingOutcome, ModelCall, Record
-from handrail.core.report import build_report
+from handrail.store.reports import report_of
 from handrail.store.runs import Run
 from handrail.ui.advice import advise
 from handrail.ui.changes import read_changes
@@ -19,7 +19,7 @@ def run_page(
     run: Run, journal: Sequence[Record], state: Path, *, served: bool = False, first: str = ""
 ) -> str:
     """The report as one self-contained page. The checkpoint `first` is sure to have its diff."""
-    report = build_report(run.id, journal, live=run.live)
+    report = report_of(run, journal, state)
     calls = [record for record in journal if isinstance(record, ModelCall)]
     saved = [record for record in journal if isinstance(record, Checkpointed)]
     tables = [

@@ -49,6 +49,7 @@ class Workspace(History):
             raise UsageError(f"{root} holds Handrail's own state. Set HANDRAIL_HOME elsewhere.")
         about = shelf.About(root=policy.root, started_at=time.time(), undoable=undoable)
         super().__init__(shelf.project_folder(state_folder, root) / run_id, about)
+        self.pulse = self.folder / "alive"
         self._rules = Rules(
             protect=list(map(os.fsencode, policy.protect)),
             sealed=list(map(os.fsencode, policy.sealed)),
@@ -63,9 +64,9 @@ class Workspace(History):
         with contextlib.ExitStack() as stack:
             stack.callback(self._remove_if_unstarted)
             shelf.create(self.folder)
-            stack.enter_context(shelf.locked(self.folder / "alive"))
+            stack.enter_context(shelf.locked(self.pulse))
             watcher = stack.enter_context(contextlib.closing(Watcher()))
-            stack.enter_context(pulse(self.folder / "alive", watcher))
+            stack.enter_context(pulse(self.pulse, watcher))
             self._background = stack.enter_context(ThreadPoolExecutor(1))
             self._recorder = Recorder(self, self._rules, watcher, "main")
             self._stack = stack.pop_all()
