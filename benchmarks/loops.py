@@ -10,6 +10,9 @@ to the first alarm at or after it. The rules were written with these runs in vie
 are tuned ones. Cross-validation holds out one scaffold at a time and picks the thresholds on the
 others: it tests the thresholds, not the choice of rules.
 
+Each disguise replays the labelled runs with other tools or other wrapping around the results
+(`benchmarks.disguises`), and counts the runs that are flagged, or left alone, as before.
+
 Cost per step is the CPU time of `engine.step` on a finished call. Flatness in a run's length
 compares the same 2,000 steps early and late in one run of 20,000.
 """
@@ -25,10 +28,15 @@ import tempfile
 import time
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from benchmarks.disguises import disguises
 from benchmarks.measure import row, side_by_side
 from handrail import engine
+from handrail.actions.describe import describe
 from handrail.audit.logs import Log
 from handrail.audit.replay import replayed
+from handrail.core.calls import Call, Result, Step
 from handrail.core.events import Finished, Prompt, Prompted, Replied
 from handrail.core.loops import LoopLimits
 from handrail.core.policy import Policy
@@ -112,6 +120,30 @@ def cross_validation(events, runs, labels):
     row("Loops: F1, thresholds cross-validated by scaffold", f1, "", at_least=0.85, detail=counts)
 
 
+def disguised(events, disguise):
+    def other(step):
+        call = step.call
+        name, arguments, text = disguise(step.index, call.name, call.arguments, step.result.text)
+        call = Call(call.id, name, arguments)
+        return Step(step.index, call, describe(call, ""), Result(text))
+
+    return [
+        replace(event, steps=tuple(map(other, event.steps)))
+        if isinstance(event, Finished)
+        else event
+        for event in events
+    ]
+
+
+def other_hosts(events, labels):
+    plain = {run for run in labels if timed(events[run], Policy())[0]}
+    for name in disguises():
+        runs = ((run, disguised(events[run], disguises()[name])) for run in labels)
+        flagged = {run for run, played in runs if timed(played, Policy())[0]}
+        same = f"{len(labels) - len(flagged ^ plain)} of {len(labels)} runs judged as before"
+        row(f"Loops: F1 with {name}, tuned", scores(flagged, labels)[2], "", detail=same)
+
+
 def cost(events):
     times = [taken for run in events.values() for taken in timed(run, Policy())[1]]
     slow = f"99th percentile {statistics.quantiles(times, n=100)[-1]:.2f} ms"
@@ -160,6 +192,7 @@ def main():
     labelled = (r for r in Log(log, print).recordings() if r.id in labels)
     events = {r.id: [event for _, event in replayed(r)] for r in labelled}
     cross_validation(events, runs, labels)
+    other_hosts(events, labels)
     cost(events)
 
 

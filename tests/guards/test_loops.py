@@ -157,7 +157,7 @@ def test_editing_a_file_that_the_tree_leaves_out_is_work():
     agent = Agent()
     for n in range(8):
         agent.turn(edit(f"v{n}", f"v{n + 1}", "/tmp/try.py"), tree="a")
-        agent.turn(sh("pytest /tmp/try.py", "ValueError: no"), tree="a")
+        agent.turn(sh("python /tmp/try.py", "ValueError: no"), tree="a")
     assert agent.seen == []
 
 
@@ -241,18 +241,10 @@ def test_timeouts_are_told_once_despite_edits():
     assert seen == [(5, "same-failure", "nudge")]
 
 
-def test_a_crash_that_no_edit_moves_is_told_once():
-    def rounds(command, result):
-        edits = ((edit(f"v{n}", f"v{n + 1}"), sh(command, result.format(n=n))) for n in range(9))
-        return play([call for pair in edits for call in pair])
-
-    assert rounds("python app.py", "KeyError: 'id'") == [(7, "same-failure", "nudge")]
-    assert rounds("python app.py", "line {n}\nKeyError: 'id'") == []
-    assert rounds("python app.py", "wrote plot.png") == []
-    for tests in ("pytest -q", "npm test", "python tests/run.py", "./check.sh", "make"):
-        assert rounds(tests, "KeyError: 'id'") == []
-    for verdict in (FAILS, "AssertionError: 1 != 2", "Error: expected 2, got 1"):
-        assert rounds("./run", verdict) == []
+def test_timeouts_far_apart_never_add_up_to_a_halt():
+    late = sh("python train.py", "Command timed out after 600 seconds")
+    rounds = [[*(edit(f"v{n}", "w", f"{k}.py") for k in range(7)), late] for n in range(12)]
+    assert {effect for *_, effect in play([c for calls in rounds for c in calls])} == {"nudge"}
 
 
 HOSTS = {

@@ -23,7 +23,7 @@ _RULES = (
     churn.revert,
     repetition.repeat,
     retries.same_failure,
-    retries.unmoved,
+    retries.timeouts,
     churn.no_effect,
     churn.same_edit,
     churn.rewrite,

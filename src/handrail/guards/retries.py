@@ -1,6 +1,5 @@
 """Loops in which the calls vary and the failure does not."""
 
-import re
 from collections.abc import Sequence
 
 from rapidfuzz.distance import Indel
@@ -8,9 +7,6 @@ from rapidfuzz.distance import Indel
 from handrail.core.loops import LoopLimits
 from handrail.guards.attempts import Attempt
 from handrail.guards.patterns import Pattern, just_told, named, quoted, streak, times
-
-_TESTS = re.compile(r"(?i)(?:tests?|specs?|checks?|lint|verify|jest|mocha|tox|make)(?![a-z])")
-_VERDICTS = re.compile(r"assert|expected\W|\d fail|^\W*fail(?:ed)?\b(?! to)", re.MULTILINE)
 
 
 def same_failure(limits: LoopLimits, past: Sequence[Attempt], now: Attempt) -> Pattern | None:
@@ -56,23 +52,16 @@ def _opening(attempt: Attempt) -> str:
     return attempt.error.partition("\n")[0]
 
 
-def unmoved(limits: LoopLimits, past: Sequence[Attempt], now: Attempt) -> Pattern | None:
-    """A program that breaks off exactly as before, whatever is edited. Said only once.
-
-    Tests that fail after a real edit are work. Tests that are cut off have tested nothing.
-    """
-    late = "timed out" in now.error
-    tests = _TESTS.search(now.wording) or _VERDICTS.search(now.error)
-    if not now.error or now.reads or now.edits or (tests and not late):
+def timeouts(limits: LoopLimits, past: Sequence[Attempt], now: Attempt) -> Pattern | None:
+    """A run that is cut off tests nothing, so edits between do not excuse it. Said only once."""
+    if "timed out" not in now.error:
         return None
     same = streak([a for a in past if a.call == now.call], now, lambda a: a.outcome == now.outcome)
-    if len(same) < limits.repeats + (not late) or any(a.strike for a in same):
+    if len(same) < limits.repeats or any(a.strike for a in same):
         return None
     return Pattern(
         "same-failure",
         same,
-        f"Whatever you changed, {named(now)} ended the same way ({quoted(now)}) {times(same)}.",
-        "Run a much smaller case, or find out where the time goes."
-        if late
-        else "Your edits are not reaching the cause. Find it before you edit again.",
+        f"{named(now)} timed out with nothing new to show {times(same)}.",
+        "Run a much smaller case, or find out where the time goes.",
     )
