@@ -1,0 +1,119 @@
+"""What has become of each finding, as told to the journal and the memory."""
+
+import time
+from collections.abc import Iterable, Sequence
+
+from handrail.core import records
+from handrail.fix.findings import Finding, Fix
+from handrail.fix.memory import Event, Memory
+from handrail.supervisor.session import Session
+
+
+class Ledger:
+    """A finding is settled once: fixed, given up, or left untried. Then it is never planned."""
+
+    def __init__(self, session: Session, memory: Memory | None) -> None:
+        """A dry run has no `memory` to write to."""
+        self._session, self._memory = session, memory
+        self.round = 0
+        self.commits = 0
+        self.findings: list[Finding] = []
+        """What the scanner reports on the base."""
+        self.fixed: set[str] = set()
+        self.gave_up: set[str] = set()
+        self._passed_over: dict[str, str] = {}
+        self._waiting: dict[str, str] = {}
+
+    def open(self) -> list[Finding]:
+        """The findings that may still be tried."""
+        settled = self.gave_up | self._passed_over.keys()
+        return [each for each in self.findings if not each.suppressed and each.id not in settled]
+
+    @property
+    def settled(self) -> int:
+        """How many findings need no more work."""
+        return len(self.fixed | self.gave_up | self._passed_over.keys())
+
+    def pass_over(self, findings: Iterable[Finding], reason: str) -> None:
+        """Leave these untried for the rest of the run."""
+        self._passed_over |= {finding.id: reason for finding in findings}
+
+    def postpone(self, findings: Iterable[Finding], reason: str) -> None:
+        """Leave these for a later round. `reason` stands if none takes them."""
+        self._waiting |= {finding.id: reason for finding in findings}
+
+    def give_up(
+        self, findings: Sequence[Finding], source: str, reason: str, *, counts: bool = False
+    ) -> None:
+        """`counts` says that a recipe failed its verification, which is held against it."""
+        if counts:
+            self._remember("fix_failed", findings[0], source, reason)
+        for finding in findings:
+            self.gave_up.add(finding.id)
+            self._remember("gave_up", finding, source, reason)
+            self._journal(finding, reason, source, fixed=False)
+
+    def landed(self, fixes: Sequence[Fix], commits: Sequence[str], now: list[Finding]) -> None:
+        """These fixes are on the branch, and the scanner reports `now`."""
+        remaining = {finding.id for finding in now}
+        gone = {
+            each.id: each
+            for each in self.findings
+            if each.id not in remaining and not each.suppressed and each.id not in self.gave_up
+        }
+        self.findings, self.commits = now, self.commits + len(commits)
+        self.fixed.update(gone)
+        for fix, commit in zip(fixes, commits, strict=True):
+            for finding in (gone.pop(each.id) for each in fix.findings if each.id in gone):
+                self._journal(finding, f"Fixed in {commit[:10]}.", fix.source, commit=commit)
+            self._remember("fixed", fix.findings[0], fix.source)
+        for finding in gone.values():
+            self._journal(finding, "It went with the fix of another finding.", "")
+
+    def left(self, otherwise: str) -> list[records.FindingOutcome]:
+        """The findings that are still there, and that no fix was tried on."""
+        reasons = self._waiting | self._passed_over
+        return [
+            self._outcome(finding, reasons.get(finding.id) or otherwise, "")
+            for finding in self.findings
+            if not finding.suppressed and finding.id not in self.gave_up
+        ]
+
+    def _journal(
+        self,
+        finding: Finding,
+        reason: str,
+        source: str,
+        *,
+        commit: str | None = None,
+        fixed: bool = True,
+    ) -> None:
+        outcome = self._outcome(finding, reason, source, commit)
+        self._session.journal.add(records.Resolved(at=time.time(), finding=outcome, fixed=fixed))
+
+    def _outcome(
+        self, finding: Finding, reason: str, source: str, commit: str | None = None
+    ) -> records.FindingOutcome:
+        return records.FindingOutcome(
+            id=finding.id,
+            title=self._clean(finding.title),
+            reason=self._clean(reason),
+            source=source,
+            commit=commit,
+        )
+
+    def _remember(self, kind: str, finding: Finding, source: str, reason: str = "") -> None:
+        event = Event(
+            kind=kind,
+            id=finding.id,
+            reason=self._clean(reason),
+            source=source,
+            loop=self.round,
+            checked=bool(self._session.settings.check),
+            run=self._session.journal.run_id,
+        )
+        if self._memory:
+            self._memory.add(event)
+
+    def _clean(self, text: str) -> str:
+        return self._session.journal.clean(text.encode(errors="backslashreplace").decode())

@@ -1,0 +1,103 @@
+"""Fixes that need no model: the one in the SARIF, and commands from `[fix.recipes]`."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+from handrail.fix.drafts import Drafts
+from handrail.fix.findings import Edits, Finding
+from handrail.fix.rules import Failed, check_paths
+from handrail.fix.sarif import one_line
+from handrail.fix.text import applied, collide
+
+_PLACEHOLDER = re.compile(r"""(?<!\$)\{(path|file|line|rule|message)\}|\\.|["']""", re.S)
+
+
+class Recipe(Struct, frozen=True):
+    """Memory goes by `name`, so a command that is edited starts with no history."""
+
+    name: str
+    command: str = ""
+
+
+class Recipes:
+    """Works out what a recipe would change, in the base tree."""
+
+    def __init__(self, drafts: Drafts, commands: Mapping[str, str]) -> None:
+        self._drafts, self._commands = drafts, commands
+        self._ran: dict[object, tuple[dict[str, bytes | None], str]] = {}
+
+    def offered(self, finding: Finding) -> list[Recipe]:
+        """A person's own command comes first, and an exact rule before a pattern."""
+        rule, commands = finding.rule, self._commands
+        keys = [key for key in commands if fnmatchcase(rule.lower(), key.lower()) and key != rule]
+        recipes = [
+            Recipe(f"command:{rule}:{_digest(commands[key])}", commands[key])
+            for key in ([rule] if rule in commands else keys[:1])
+        ]
+        return recipes + ([Recipe(f"sarif:{finding.tool}:{rule}")] if finding.fix else [])
+
+    def edits(self, recipe: Recipe, finding: Finding) -> Edits:
+        """Raises Refused or Failed. Empty where a command saw nothing to do."""
+        return self._run(recipe.command, finding) if recipe.command else self._carried(finding)
+
+    def _carried(self, finding: Finding) -> Edits:
+        drafts = self._drafts
+        check_paths(drafts.policy, [drafts.target(path) for path in finding.fix])
+        for path, edits in finding.fix.items():
+            if edits[0].start < 0 or collide(edits):
+                raise Failed(f"The scanner's fix does not fit the text of {path}.")
+        return {
+            path: edits
+            for path, edits in finding.fix.items()
+            if applied(drafts.text(path), edits) != drafts.text(path)
+        }
+
+    def _run(self, template: str, finding: Finding) -> Edits:
+        """A command that does not name the line runs once for all of a file's findings."""
+        command, variables = shell_command(template), finding_variables(finding)
+        used = tuple(item for item in variables.items() if item[0] in command)
+        # A script may read the variables by itself.
+        key = (self._drafts.base.tree, command, used or tuple(variables.items()))
+        if key not in self._ran:
+            done = self._drafts.run(command, self._drafts.base, variables)
+            fault = ""
+            if done.status is None or not 0 <= done.status < 126:
+                status = "ran out of time" if done.status is None else f"exited with {done.status}"
+                fault = f"The recipe {status}: {one_line(done.tail(2), 200)}"
+            self._ran[key] = self._drafts.written(self._drafts.base), fault
+        contents, fault = self._ran[key]
+        edits = self._drafts.edits_to(contents)
+        if fault:
+            raise Failed(fault)
+        return edits
+
+
+def finding_variables(finding: Finding) -> dict[str, str]:
+    """How a recipe or an agent learns of the finding."""
+    path = f"./{finding.path}" if finding.path.startswith("-") else finding.path
+    values = {"PATH": path, "LINE": finding.line, "RULE": finding.rule, "MESSAGE": finding.message}
+    return {f"HANDRAIL_FINDING_{name}": str(value) for name, value in values.items()}
+
+
+def shell_command(template: str) -> str:
+    """Placeholders become variables, so a scanner's text is never part of the shell's code."""
+    quote = ""
+
+    def filled(found: re.Match[str]) -> str:
+        nonlocal quote
+        if not found[1]:
+            if found[0] in ("'", '"') and quote in ("", found[0]):
+                quote = "" if quote else found[0]
+            return found[0]
+        name = "PATH" if found[1] == "file" else found[1].upper()
+        return f'{quote}"${{HANDRAIL_FINDING_{name}}}"{quote}'
+
+    return _PLACEHOLDER.sub(filled, template)
+
+
+def _digest(command: str) -> str:
+    return hashlib.sha256(command.encode()).hexdigest()[:8]

@@ -1,0 +1,132 @@
+"""What no fix may do, whoever wrote it. These rules need no scan and no test."""
+
+import ast
+import itertools
+import posixpath
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from handrail.actions.shell.script import commands_in
+from handrail.actions.shell.wrappers import INTERPRETER, SHELLS
+from handrail.core.calls import Target
+from handrail.core.contract import literal_glob
+from handrail.core.paths import is_cache, objection
+from handrail.core.policy import Policy
+from handrail.core.settings import Settings
+from handrail.fix.findings import Fix
+from handrail.fix.text import Source, applied, encoded
+from handrail.supervisor.lifetime import build_policy
+from handrail.verify.hints import added_suppressions
+from handrail.verify.syntax import parse
+
+# The path rule already knows the configuration of the linters that are often part of a check.
+_SCANNER_FILES = """
+    .*ignore .gitattributes .editorconfig .bandit {.,}bandit.{yaml,yml,toml,ini} .semgrep/**
+    {.,}semgrep.{yaml,yml} .isort.cfg .pydocstyle* .pep8 .oxlintrc* .stylelintrc* stylelint.config.*
+    .shellcheckrc .hadolint.* .gitleaks.toml .checkov.* .tflint.hcl .tfsec/** {.,}trivy.{yaml,yml}
+    .trivyignore.* .snyk .clang-tidy .swiftlint.yml .rubocop_todo.yml .markdownlint* .yamllint*
+    {.,}sonar-project.properties staticcheck.conf detekt*.{yml,yaml} {checkstyle,pmd,spotbugs}*.xml
+    {phpstan,psalm,phpcs}*.{neon,xml,dist} codeql-config.{yaml,yml} .github/codeql/** *.baseline
+    *{baseline,suppression}*.{json,sarif,xml,txt,yaml,yml,toml,neon} *.supp
+"""
+_TAKES_SETTINGS = re.compile(
+    r"-[cb]|--[\w-]*(?:config|baseline|ignore|suppress|rules|rcfile|ini)\S*"
+)
+
+
+class Refused(Exception):
+    """A diff that a fix may not make. The message is the reason."""
+
+
+class Failed(Exception):
+    """An attempt that gave no usable change. The message is the reason."""
+
+
+def fix_policy(settings: Settings, root: Path) -> Policy:
+    """With or without a check the judge is protected, new tests too. Nothing is unlocked."""
+    policy = build_policy(settings, root)
+    commands = [settings.fix.scan or "", *settings.fix.recipes.values()]
+    named = {path for command in commands for path in _named_files(command, str(root))}
+    usual = (f"**/{glob}" for glob in _SCANNER_FILES.split())
+    protect = (*policy.protect, *usual, *map(literal_glob, sorted(named)))
+    return replace(policy, protect=protect, judged=True, new_tests=False, unlock=())
+
+
+def _named_files(command: str, root: str) -> Iterator[str]:
+    """A command's own script, and the files that it is given as configuration."""
+    for words, cwd in commands_in(command, root):
+        for name in _settings_in([part for word in words for part in word.split("=", 1)]):
+            path = posixpath.normpath(posixpath.join(cwd, name))
+            inside = path.removeprefix(f"{root}/")
+            if inside != path and inside.isprintable() and not is_cache(inside):
+                yield inside
+
+
+def _settings_in(words: Sequence[str]) -> Iterator[str]:
+    program = posixpath.basename(words[0])
+    if "/" in words[0]:
+        yield words[0]
+    if program in SHELLS or INTERPRETER.fullmatch(program):
+        if "-m" not in words[1:2] and "-c" not in words[1:2]:
+            yield from [word for word in words[1:] if not word.startswith("-")][:1]
+        words = words[2:]
+    yield from (b for a, b in itertools.pairwise(words) if _TAKES_SETTINGS.fullmatch(a))
+
+
+def is_judge(policy: Policy, target: Target) -> bool:
+    """Whether a path is part of what judges a fix."""
+    return objection(policy, target) == "PROTECTED"
+
+
+def check_paths(policy: Policy, targets: Sequence[Target]) -> None:
+    """Raise Refused unless the path rule lets a fix write all of these."""
+    found = {target.path: objection(policy, target, named=True) for target in targets}
+    if paths := [path for path, code in found.items() if code == "PROTECTED"]:
+        raise Refused(
+            f"PROTECTED: the fix would change {_some(paths)}, and a fix never edits its own "
+            "checker. Make that change by hand."
+        )
+    if paths := [path for path, code in found.items() if code]:
+        raise Refused(f"OUT_OF_SCOPE: the fix would change {_some(paths)}.")
+
+
+def check_text(fix: Fix, path: str, source: Source) -> None:
+    """Raise Failed if the fix silences the scanner in this file instead of satisfying it."""
+    text = applied(source.text, fix.edits[path])
+    old, new = encoded(source.text), encoded(text)
+    if hints := added_suppressions(path, old, new):
+        raise Failed(f"It adds a suppression comment at {path}:{hints[0].line}.")
+    if not text.strip() and _holds_more(source, fix):
+        raise Failed(f"It empties {path}.")
+    if not _parses(path, new) and _parses(path, old):
+        raise Failed(f"It breaks the syntax of {path}.")
+
+
+def _holds_more(source: Source, fix: Fix) -> bool:
+    """A file with nothing but an unused import may well end up empty."""
+    lines = {
+        line
+        for finding in fix.findings
+        for line in range(finding.line, source.line_of(finding.end) + 1)
+    }
+    return any(text.strip() for number, text in enumerate(source.lines, 1) if number not in lines)
+
+
+def _parses(path: str, content: bytes) -> bool:
+    if not path.endswith(".py"):
+        tree = parse(path, content)
+        return not (tree and tree.has_error)
+    try:  # A syntax tree for editors forgives wrong indentation.
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(content)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
+
+
+def _some(paths: Sequence[str]) -> str:
+    return ", ".join(paths[:3]) + (f" and {len(paths) - 3} more" if len(paths) > 3 else "")

@@ -1,0 +1,120 @@
+"""The user's own files. Only a fix that has passed is written to them."""
+
+import contextlib
+import signal
+from collections.abc import Callable, Iterator, Sequence
+
+from handrail.core.errors import HandrailError, UsageError
+from handrail.fix.branch import Branch, Commit
+from handrail.fix.drafts import Drafts
+from handrail.fix.findings import Fix, combined
+from handrail.fix.rules import is_judge
+from handrail.fix.sarif import one_line
+from handrail.fix.text import Edit, applied, encoded
+from handrail.supervisor.project import Project
+from handrail.workspace.trees import parents
+
+
+class JudgeChanged(HandrailError):
+    """The judge on disk is no longer the one that was recorded at the start."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        super().__init__(
+            f"PROTECTED: the judge changed during the run ({', '.join(paths[:3])}), so nothing "
+            "more can be verified. Review that change by hand."
+        )
+        self.paths = tuple(paths)
+
+
+class Worktree:
+    """Knows which files hold a person's uncommitted work, from the start or since."""
+
+    def __init__(self, project: Project, drafts: Drafts, branch: Branch) -> None:
+        self._project, self._drafts, self.branch = project, drafts, branch
+        workspace = project.workspace
+        # By content, since `git status` overlooks a file that is marked as unchanged.
+        changes = workspace.changes(workspace.from_ref("HEAD"), project.start)
+        edited = (change.path for change in changes if change.kind != "added")
+        self.dirty = {*edited, *branch.staged()}
+
+    def require_clean(self) -> None:
+        """Untracked files need no permission. They are never touched either."""
+        if paths := sorted(self.dirty):
+            raise UsageError(
+                f"There are uncommitted changes ({', '.join(paths[:3])}). Commit them, or add "
+                "--allow-dirty: no fix will touch or commit those files."
+            )
+
+    def obstacle(self, path: str) -> str:
+        """Why no fix may be committed to this path; empty if one may."""
+        drafts, workspace = self._drafts, self._project.workspace
+        if path.startswith("/"):
+            return f"{path} is outside the project."
+        if self.branch.in_submodule(path):
+            return f"{path} is in a submodule."
+        if workspace.target(path).ignored:
+            return f"{path} is ignored by git."
+        exists = workspace.entry(drafts.base, path)
+        if path in self.dirty or (exists and not self.branch.tracks(path)):
+            return f"DIRTY: {path} has uncommitted changes of yours, which a fix never touches."
+        linked = any(workspace.entry(drafts.base, folder) for folder in parents(path))
+        if linked or (exists and not drafts.source(path)):
+            return f"{path} is reached through a link, or is too large to save."
+        return ""
+
+    def look(self) -> None:
+        """Compare the disk with the base. Raises JudgeChanged; other changes are a person's."""
+        drafts, workspace = self._drafts, self._project.workspace
+        now = workspace.checkpoint("while fixing", wait=False)
+        paths = [change.path for change in workspace.changes(drafts.base, now)]
+        if judge := [path for path in paths if is_judge(drafts.policy, drafts.target(path))]:
+            raise JudgeChanged(judge)
+        self.dirty.update(paths)
+
+    def prepare(self, fixes: Sequence[Fix], clean: Callable[[str], str]) -> list[str]:
+        """Write a commit for each fix. `clean` removes secrets from their messages."""
+        made: dict[str, list[Edit]] = {}
+        commits = []
+        for fix in fixes:
+            for path, edits in fix.edits.items():
+                made.setdefault(path, []).extend(edits)
+            files = {p: encoded(applied(self._drafts.text(p), made[p])) for p in fix.edits}
+            commits.append(Commit(_message(fix, clean), files))
+        return self.branch.prepare(commits)
+
+    def land(self, fixes: Sequence[Fix], tip: str, name: str) -> None:
+        """Bring the files, the index and the branch to `tip`: all of them, or none."""
+        drafts, workspace = self._drafts, self._project.workspace
+        tree, paths = drafts.tree(fixes), list(combined(fixes))
+        try:
+            if lost := workspace.restore(tree, paths):
+                raise HandrailError(f"Cannot write {lost[0]}.")
+            self.branch.advance(tip, paths, name)
+        except BaseException:
+            workspace.restore(drafts.base, paths)
+            raise
+        drafts.advance(tree)
+        self._project.checkpoint(f"after commit {tip[:10]}", 0)
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits until the end of the block."""
+    pending: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    before = {n: signal.signal(n, lambda number, _: pending.append(number)) for n in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if pending:
+        signal.raise_signal(pending[0])
+
+
+def _message(fix: Fix, clean: Callable[[str], str]) -> str:
+    first = fix.findings[0]
+    subject = one_line(f"Fix {first.rule} in {first.path}", 100)
+    titles = "\n".join(f"- {clean(finding.title)}" for finding in fix.findings)
+    trailers = "".join(f"Handrail-Finding: {finding.id}\n" for finding in fix.findings)
+    return f"{subject}\n\n{titles}\n\n{trailers}Handrail-Source: {fix.source}\n"
