@@ -14,7 +14,11 @@ from handrail.supervisor.lifetime import build_policy, open_session
 from handrail.supervisor.trimming import MessageTrimmer
 from tests.trim.texts import MASK, POINTER, assert_readable, listing, source, unique
 
-PRICES = {"small": Price(input=1, output=1, cache_read=0.1, context_window=40_000)}
+PRICES = {
+    "small": Price(input=1, output=1, cache_read=0.1, context_window=40_000),
+    "cheap-reads": Price(input=1, output=1, cache_read=0.02),
+    "no-cache-price": Price(input=1, output=1),
+}
 
 
 @pytest.fixture
@@ -129,6 +133,26 @@ def test_a_batch_that_would_not_pay_waits_for_the_window_or_for_force(session):
     assert masked(texts) == []
     assert masked(roomy.ask(force=True)) == list(range(10))
     assert masked(talk(model="small")[1])
+
+
+def test_cheaper_cache_reads_delay_masking_and_a_missing_price_does_not_hasten_it(session):
+    def hidden(model):
+        talk = Talk(session)
+        return [masked(talk.step(unique(n), model=model)) for n in range(30)]
+
+    assert hidden("")[-1] and hidden("no-cache-price") == hidden("")
+    assert not hidden("cheap-reads")[-1]
+
+
+def test_the_saving_is_net_of_the_cache_write(session):
+    talk = Talk(session)
+    while not masked(talk.step(unique(talk.calls))):
+        assert session.journal.report(live=True).trimmed is None
+    at_first = session.journal.report(live=True).trimmed.tokens
+    assert at_first < -9 * len(unique(0)) / 4
+    for _ in range(12):
+        talk.step("ok")
+    assert session.journal.report(live=True).trimmed.tokens >= 0
 
 
 def test_a_cache_marker_inside_a_body_survives(session):

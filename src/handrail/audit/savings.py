@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from handrail.audit.recording import Recording
 from handrail.pricing import Prices
-from handrail.trim.policy import Old, Sizes, Terms, Trimmer
+from handrail.trim.bill import Sizes
+from handrail.trim.policy import Old, Terms, Trimmer
 
 _COMPACTED = 0.7
 """Input that falls to this share of the request before means that the host began afresh."""
@@ -33,9 +34,10 @@ def _savings(
         size += len(turn.said)
         model = turn.model or recording.model
         rates = prices.rates(model) if model else None
-        sizes = Sizes(history=size, sent=sent, whole_cache="claude" in model)
-        trimmer.plan(new, sizes, old, rates.context_window if rates else None)
-        yield trimmer.saving(sizes).priced(rates.at(0) if rates else None)
+        hour = bool(turn.usage and turn.usage.cache_write_1h)
+        sizes = Sizes(history=size, sent=sent, whole_cache="claude" in model, hour_cache=hour)
+        trimmer.plan(new, sizes, old, rates)
+        yield trimmer.saving(sizes).priced(rates)
         sent, new = size, len(trimmer.results.all)
         size += len(turn.text) + sum(len(str(call.arguments)) for call in turn.calls)
         for position, result in turn.results.items():

@@ -4,8 +4,6 @@ import re
 from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass
 
-from aiohttp import web
-
 from handrail.config.places import state_folder
 from handrail.core.errors import HandrailError
 from handrail.core.usage import Rates
@@ -18,8 +16,8 @@ from handrail.gateway.upstream import origin
 from handrail.store.originals import GATEWAY_PATH, Originals
 from handrail.supervisor.session import Session
 from handrail.supervisor.trimming import record_saving, terms_for
+from handrail.trim.bill import Saving
 from handrail.trim.follower import CLEARING, CLEARING_BETA, Follower, clearing_edit
-from handrail.trim.policy import Saving
 from handrail.wire import jsontext
 from handrail.wire.jsontext import Json, dumps
 from handrail.wire.stream import UNREADABLE
@@ -78,13 +76,11 @@ class Trimming:
         follower = self._follower(conversation, len(request.body))
         follower.read(request, lambda key: by_key[key].trim if key in by_key else "")
         may_clear = origin(url) not in self._cannot_clear
-        if wanted:
-            rates = self._rates(model, url)
-            window = rates.context_window if rates else None
-            if plan := follower.plan(request, window, may_clear=may_clear):
-                history.edits.add(Trim(request.key_before(len(request.keys)), plan))
-                if note := follower.trimmer.note:
-                    history.set_note(f"{history.note}\n\n{note}".strip())
+        rates = self._rates(model, url)
+        if wanted and (plan := follower.plan(request, rates, may_clear=may_clear)):
+            history.edits.add(Trim(request.key_before(len(request.keys)), plan))
+            if note := follower.trimmer.note:
+                history.set_note(f"{history.note}\n\n{note}".strip())
         history.shortened = follower.items
         hosts_own = CLEARING.encode() in request.text("context_management")
         cleared = follower.trimmer.cleared if may_clear and not hosts_own else 0
@@ -166,13 +162,10 @@ class Trimming:
         return prices.rates(model, url.partition("?")[0]) if prices.ready(model) else None
 
 
-def recalled(request: web.BaseRequest) -> web.Response | None:
-    """The answer, if this is `handrail recall` asking. Call it once the caller is let in."""
-    _, asking, name = request.path.rpartition(GATEWAY_PATH)
-    if not asking:
-        return None
+def recalled(path: str) -> bytes:
+    """The original that `handrail recall` asks for. Call it once the caller is let in."""
     try:
-        return web.Response(body=Originals(state_folder()).read(name))
+        return Originals(state_folder()).read(path.rpartition(GATEWAY_PATH)[2])
     except HandrailError:
         raise Refusal(404, "NOT_FOUND", "Handrail keeps no such result.") from None
 

@@ -8,10 +8,12 @@ from typing import Any
 from handrail.config.places import state_folder
 from handrail.core import records
 from handrail.core.usage import Rates
+from handrail.guards.budget import USUAL_TOKEN_BYTES
 from handrail.store.originals import Originals
 from handrail.supervisor.session import Session
+from handrail.trim.bill import Saving
 from handrail.trim.follower import CLEARING_BETA, Follower, clearing_edit
-from handrail.trim.policy import Saving, Terms
+from handrail.trim.policy import Terms
 from handrail.wire import jsontext
 from handrail.wire.dialects import ANTHROPIC, CHAT
 from handrail.wire.jsontext import Json, Path
@@ -39,12 +41,12 @@ def terms_for(session: Session) -> Terms:
 def record_saving(session: Session, saving: Saving, rates: Rates | None) -> None:
     """Journal what trimming did to one request."""
     if saving.removed:
-        tokens, usd = saving.priced(rates.at(0) if rates else None)
+        tokens, usd = saving.priced(rates)
         session.journal.add(
             records.Trimmed(
                 at=time.time(),
                 step=session.steps,
-                tokens_removed=saving.removed,
+                tokens_removed=saving.removed // USUAL_TOKEN_BYTES,
                 tokens_saved=round(tokens, 1),
                 saved_usd=usd,
             )
@@ -81,8 +83,7 @@ class MessageTrimmer:
         follower, newest = self._follower, request.key_before(len(request.keys))
         rates = self._session.spend.prices.rates(model) if model else None
         follower.read(request, lambda key: self._plans.get(key, ""))
-        window = rates.context_window if rates else None
-        if plan := follower.plan(request, window, may_clear=may_clear, force=force):
+        if plan := follower.plan(request, rates, may_clear=may_clear, force=force):
             self._plans[newest] = plan
             if follower.trimmer.note:
                 self._notes[newest] = follower.trimmer.note

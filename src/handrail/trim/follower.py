@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from handrail.trim.policy import Old, Plan, Saving, Sizes, Terms, Trimmer
+from handrail.core.usage import Rates
+from handrail.trim.bill import Saving, Sizes
+from handrail.trim.policy import Old, Plan, Terms, Trimmer
 from handrail.trim.results import name_for
 from handrail.wire import jsontext
 from handrail.wire.dialect import Dialect
@@ -81,7 +83,7 @@ class Follower:
         self._refresh(request)
 
     def plan(
-        self, request: Request, window: int | None, *, may_clear: bool = True, force: bool = False
+        self, request: Request, rates: Rates | None, *, may_clear: bool = True, force: bool = False
     ) -> str:
         """Trim the request that was just read. Gives the plan to store under its last key."""
         if _provider_edits_history(request):
@@ -90,7 +92,7 @@ class Follower:
         if _thinking_is_bound(request):
             old = "clear" if may_clear and request.dialect is ANTHROPIC else "leave"
         new = self._read.results[request.turn_before(len(request.keys)).stop]
-        plan = self.trimmer.plan(new, self._sizes(request), old, window, force=force)
+        plan = self.trimmer.plan(new, self._sizes(request), old, rates, force=force)
         if not (plan.choices or plan.cleared):
             return ""
         key, text = self._newest_plan
@@ -152,6 +154,7 @@ class Follower:
             rest=len(request.body) - (end - start),
             # Anthropic looks for a cached prefix only some twenty blocks back from a marker.
             whole_cache=request.dialect is ANTHROPIC,
+            hour_cache=bool(request.spans) and b'"1h"' in request.item(-1),
         )
 
 

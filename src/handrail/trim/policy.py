@@ -1,4 +1,4 @@
-"""When to shorten a result, and what that does to the bill.
+"""When to shorten a result.
 
 Masking all but the newest results on every request looks thrifty, but it changes the prefix each
 time, so the provider's cache is written again and the bill goes up. Here a result is shortened
@@ -11,13 +11,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from handrail.core.usage import Tariff
+from handrail.core.usage import Rates
 from handrail.guards.budget import USUAL_TOKEN_BYTES
 from handrail.trim import diff, wording
+from handrail.trim.bill import READ, WRITE, Saving, Sizes, cautious_shares
 from handrail.trim.results import Choice, Result, Results
 
-READ, WRITE = 0.1, 1.25
-"""What cached input costs, as a share of the plain price."""
 COVERED, UNCOVERED, IN_DEBT = 25, 12, 4
 """How many requests a batch may take to pay back, by whether the savings so far cover its cost."""
 DIFF_SHARE = 0.7
@@ -32,44 +31,12 @@ Old = Literal["mask", "clear", "leave"]
 """What may happen to results that were sent: we mask them, the provider clears them, or neither."""
 
 
-class Sizes(Struct, frozen=True, kw_only=True):
-    """One untrimmed request, in characters."""
-
-    history: int
-    sent: int
-    """How much of the history the request before this one held."""
-    rest: int = 0
-    """The tools, and whatever else is outside the history."""
-    whole_cache: bool = False
-    """A change to an old result loses the cache of all the history, not only from there on."""
-
-    def lost_from(self, at: int) -> int:
-        """Where the cache is lost from, after a change at this place."""
-        return 0 if self.whole_cache else at
-
-
 class Plan(Struct, frozen=True, omit_defaults=True):
     """What was decided for one request. A stored format."""
 
     choices: tuple[Choice, ...] = ()
     cleared: int = 0
     """From now on the provider is asked to clear this many of the oldest results."""
-
-
-class Saving(Struct, frozen=True):
-    """In tokens, against the same request untrimmed. Masking makes `written` negative."""
-
-    removed: int = 0
-    read: float = 0
-    written: float = 0
-
-    def priced(self, tariff: Tariff | None) -> tuple[float, float | None]:
-        """As tokens at the plain input price, and as dollars."""
-        usual = READ * self.read + WRITE * self.written
-        if tariff is None:
-            return usual, None
-        worth = tariff.cache_read * self.read + tariff.cache_write * self.written
-        return worth / tariff.input if tariff.input else usual, worth / 1e6
 
 
 @dataclass(frozen=True)
@@ -94,6 +61,7 @@ class Trimmer:
         self._cleared_size = 0
         self._unmasked = 0
         self._credit = 0.0
+        self._read, self._write = READ, WRITE
         self._rewritten_from: int | None = None
 
     def replay(self, plan: Plan) -> None:
@@ -115,15 +83,16 @@ class Trimmer:
             self.cleared = plan.cleared
 
     def plan(
-        self, new: int, sizes: Sizes, old: Old, window: int | None = None, *, force: bool = False
+        self, new: int, sizes: Sizes, old: Old, rates: Rates | None = None, *, force: bool = False
     ) -> Plan:
         """Decide, and carry out, one request's changes. Results from number `new` are unsent."""
         self.note = ""
         if self.results.trimmed_elsewhere:
             return Plan()
+        self._read, self._write = cautious_shares(rates, sizes.hour_cache)
         choices = [c for result in self.results.all[new:] if (c := self._shorten(result, old))]
         end = max(min(new, len(self.results.all) - self._terms.keep), 0)
-        limit = (window or _USUAL_WINDOW) * USUAL_TOKEN_BYTES
+        limit = ((rates and rates.context_window) or _USUAL_WINDOW) * USUAL_TOKEN_BYTES
         pressed = sizes.history + sizes.rest - self.removed > _NEAR_LIMIT * limit
         enough = 1 if force else _WORTH_NEAR_LIMIT * limit if pressed else float("inf")
         cleared = 0
@@ -143,9 +112,9 @@ class Trimmer:
         cached, self._rewritten_from = self._rewritten_from, None
         read = sizes.sent - (self._trimmed(sizes.sent) if cached is None else cached)
         uncleared = 0 if clearing else self._cleared_size
-        removed, read, tokens = self.removed - uncleared, read - uncleared, USUAL_TOKEN_BYTES
-        self._credit += READ * read + WRITE * (removed - read)
-        return Saving(removed // tokens, read / tokens, (removed - read) / tokens)
+        saving = Saving(self.removed - uncleared, read - uncleared, sizes.hour_cache)
+        self._credit += saving.worth(self._read, self._write)
+        return saving
 
     def _trimmed(self, at: int) -> int:
         """Where a place in the untrimmed history lies once it is trimmed."""
@@ -248,6 +217,6 @@ class Trimmer:
 
     def _gain(self, saved: int, rewritten: int) -> float:
         """The run may end at any time, so the less has been saved, the sooner a batch must pay."""
-        cost = (WRITE - READ) * rewritten
+        cost = (self._write - self._read) * rewritten
         requests = COVERED if self._credit >= cost else UNCOVERED if self._credit >= 0 else IN_DEBT
-        return READ * saved * requests - cost
+        return self._read * saved * requests - cost
