@@ -16,12 +16,15 @@ from handrail.gateway.http.errors import Broken, TooLarge
 from handrail.gateway.http.server import Incoming, serving
 from handrail.gateway.outlet import JSON, Refusal
 from handrail.gateway.passing import pass_through
+from handrail.gateway.trimming import recalled
 from handrail.gateway.upstream import join
+from handrail.store.originals import GATEWAY_PATH
 from handrail.supervisor.session import Session
 from handrail.wire.dialect import Dialect
 from handrail.wire.dialects import CHAT, dialect_of
 
 MOST_REQUEST_BYTES = 64 << 20
+_TEXT = {"content-type": "text/plain"}
 
 Hook = Callable[[bytes], Awaitable[bytes]]
 Router = Callable[[Incoming, Dialect | None], str | Hook]
@@ -79,6 +82,8 @@ async def _answer(shared: Shared, route: Router, http: Incoming) -> None:
         body = await _body(http)
         if not isinstance(target, str):
             http.respond(200, JSON, await target(body))
+        elif GATEWAY_PATH in http.target:
+            http.respond(200, _TEXT, recalled(http.target))
         elif dialect is None or http.method != "POST":
             await pass_through(shared.session, shared.client, http, target, body)
         else:

@@ -11,6 +11,7 @@ from msgspec import Struct
 from handrail.core.errors import HandrailError
 from handrail.core.settings import Settings
 from handrail.store.database import key, unkey
+from handrail.store.originals import Originals
 from handrail.store.store import Store
 from handrail.workspace.housekeeping import delete_run, stored_runs
 
@@ -77,6 +78,8 @@ def prune(
             pruned.kept.append(thing)
     if store and pruned.removed and not dry_run:
         store.database.compact()
+    if not dry_run:
+        Originals(state_folder).prune(days, quota // 4)
     return pruned
 
 
