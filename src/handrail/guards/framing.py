@@ -7,7 +7,7 @@ each time with other numbers.
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import msgspec
 from msgspec import Struct
@@ -29,8 +29,8 @@ _CHANGE_FOLDER = re.compile(r"^cd \S+ && ")
 class Frame(Struct, frozen=True):
     """What the results so far show of the host."""
 
-    samples: tuple[tuple[str, frozenset[str]], ...] = ()
-    """For each of the first programs, the lines with figures at the two ends of one result."""
+    samples: tuple[tuple[str, dict[str, str]], ...] = ()
+    """For each of the first programs, the lines with figures at one result's two ends, by shape."""
     stamps: frozenset[str] = frozenset()
     """The host's lines, with their figures blanked."""
 
@@ -45,10 +45,11 @@ def unframed(frame: Frame, step: Step) -> tuple[Frame, str]:
         *head, rest = text.split("\n", _EDGE_LINES)
         lines = head + rest.rsplit("\n", _EDGE_LINES if text == given else _MOST_FIELDS)
         # A lone line may be all that the program said, or a stamp on no output.
-        if learning and (len(lines) > 1 or not _may_be_stamp(text)):
+        if learning and (len(lines) > 1 or not _candidates(lines)):
             samples = (*frame.samples, (program, _candidates(lines)))
             frame = Frame(samples, _stamps([sample for _, sample in samples]))
-        text = "\n".join(line for line in lines if _shape(line) not in frame.stamps)
+        if frame.stamps:
+            text = "\n".join(line for line in lines if _shape(line) not in frame.stamps)
     return frame, _without_echo(step, text)
 
 
@@ -75,22 +76,24 @@ def _shape(line: str) -> str:
     return _FIGURE.sub("#", line) if len(line) <= _LONGEST_STAMP else line
 
 
-def _may_be_stamp(line: str) -> bool:
-    return _shape(line) != line and not is_verdict(line)
-
-
-def _candidates(lines: list[str]) -> frozenset[str]:
+def _candidates(lines: list[str]) -> dict[str, str]:
     """A stamp comes once in a result, unlike the lines of a log."""
-    shapes = Counter(map(_shape, lines))
-    return frozenset(line for line in lines if shapes[_shape(line)] == 1 and _may_be_stamp(line))
+    shapes = list(map(_shape, lines))
+    return {
+        shape: line
+        for shape, line in zip(shapes, lines, strict=True)
+        if shape != line and shapes.count(shape) == 1 and not is_verdict(line)
+    }
 
 
-def _stamps(samples: list[frozenset[str]]) -> frozenset[str]:
+def _stamps(samples: list[dict[str, str]]) -> frozenset[str]:
     """Shapes that nearly every sample has, and that are not all one line."""
-    shared = Counter(_shape(line) for sample in samples for line in sample)
-    variants = Counter(map(_shape, frozenset().union(*samples)))
     enough = max(_FEWEST_PROGRAMS, len(samples) * 0.8)
-    return frozenset(s for s, count in shared.items() if count >= enough and variants[s] > 1)
+    return frozenset(
+        shape
+        for shape, count in Counter(chain.from_iterable(samples)).items()
+        if count >= enough and len({sample[shape] for sample in samples if shape in sample}) > 1
+    )
 
 
 def _unwrapped(text: str) -> str:
