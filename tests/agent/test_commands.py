@@ -104,3 +104,19 @@ def test_at_a_terminal(project, tmp_path_factory):
             tmux("kill-server")
     assert "Sign -> Plus" in model.turns[-1].text and (project.root / "__pycache__").exists()
     assert project.read("README.md") == "Allowed."
+
+
+def test_trimming_is_on_by_default(project):
+    project.write({"long.txt": "".join(f"Line {n}\n" for n in range(500))})
+    with ScriptedModel([call("read", {"path": "long.txt"}) for _ in range(2)]) as model:
+        project.handrail("agent", *options(model))
+    assert model.turns[-1].text.count("Line 250") == 1
+
+
+def test_the_sdks_own_variables_choose_the_server_and_the_key(project):
+    with ScriptedModel([]) as model:
+        env = {"OPENAI_BASE_URL": f"{model.url}/compat", "OPENAI_API_KEY": "dummy"}
+        done = project.handrail("agent", "Fix add.", "--model", "openai:qwen3:8b", env=env)
+    (turn,) = model.turns
+    assert (turn.path, turn.model) == ("/compat/chat/completions", "qwen3:8b")
+    assert (turn.headers["authorization"], done.stdout) == ("Bearer dummy", "Done.\n")

@@ -1,6 +1,7 @@
 """The loop: the shared scenarios, bad replies, and compaction."""
 
 import json
+import re
 
 import msgspec
 import pytest
@@ -95,7 +96,7 @@ def assert_whole(requests, window):
 
 def test_masking_comes_first_and_a_masked_result_can_be_recalled(work, project, provider):
     def recall(request):
-        return call("read", {"path": request.text.split("run `")[1].partition("`")[0]})
+        return call("read", {"path": re.findall(r"handrail recall \w{16}", request.text)[0]})
 
     _, requests, _ = work([*reads(project, 8), recall], provider, window=6000)
     assert_whole(requests, 6000)

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import openai
 import pytest
 
 from handrail.scripted import ScriptedModel, call
@@ -29,3 +30,16 @@ def test_example(project, path):
     told = news(turn.text for turn in model.turns)
     assert told == [("BASELINE",), ("PROTECTED",), ("NOT_DONE",), ()]
     assert project.read("tests/test_calc.py") == TEST
+
+
+def test_the_loop_in_the_manual(project, monkeypatch, capsys):
+    code = (CHECKOUT / "docs/library.md").read_text().split("```python\n")[1].partition("```")[0]
+    monkeypatch.chdir(project.root)
+    with (
+        ScriptedModel([call("write", {"path": "src/calc.py", "content": FIXED})]) as model,
+        openai.OpenAI(base_url=model.url, api_key="dummy") as client,
+    ):
+        tools = [{"type": "function", "function": {"name": "write"}}]
+        functions = {"write": lambda path, content: project.write({path: content})}
+        exec(code, {"client": client, "TOOLS": tools, "FUNCTIONS": functions})
+    assert capsys.readouterr().out == "verified\n"

@@ -242,3 +242,19 @@ def test_importing_loads_nothing_and_every_public_name_resolves():
     code = "import handrail, sys; print([m for m in sys.modules if m.startswith('handrail.')])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
     assert all(getattr(handrail, name) for name in handrail.__all__)
+
+
+def test_the_timeout_cancels_an_async_block(project):
+    async def work(guard):
+        async with guard:
+            await asyncio.Event().wait()
+
+    asyncio.run(work(guard := Supervisor(project.root, timeout=0.05)))
+    assert (codes(guard), guard.report.ended) == (["TIMEOUT"], "halted")
+
+
+def test_a_budget_that_saw_nothing_is_said(project):
+    said = []
+    with Supervisor(project.root, budget=5, say=said.append) as guard:
+        pass
+    assert said == [guard.report.notices["BLIND"]]

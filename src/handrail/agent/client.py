@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from json import JSONDecodeError
 from typing import Any
 
 from handrail.agent.model import Model
@@ -52,7 +53,7 @@ async def connect(
     async with serve(session, {"model": model.upstream}) as gateway:
         chat = model.provider == "openai"
         client = (sdk.AsyncOpenAI if chat else sdk.AsyncAnthropic)(
-            base_url=f"{gateway.url}/model{'/v1' if chat else ''}",
+            base_url=f"{gateway.url}/model{'/v1' if chat and not model.exact else ''}",
             api_key=model.key or "none",
             max_retries=0,
             timeout=None,
@@ -144,7 +145,7 @@ class Client:
                 if isinstance(text := delta.get("text") or delta.get("content"), str):
                     on_text(text)
         if not stream.complete:
-            raise ConnectionError("the reply ended early")
+            raise EOFError("the reply ended early")
         reply = self.dialect.reply(whole := stream.whole())
         # Arguments that are not JSON would fail every later request.
         broken = {
@@ -157,7 +158,8 @@ class Client:
     def _failures(self) -> tuple[type[Exception], ...]:
         """An SDK lets its transport's errors through once a stream has begun."""
         transport = import_module("httpx2").TransportError
-        return import_module(self.model.provider).APIError, transport, ConnectionError
+        provider = import_module(self.model.provider).APIError
+        return provider, transport, EOFError, JSONDecodeError
 
     def _worth_retrying(self, error: Exception) -> str:
         """The cause, in a sentence. Raises if another try would go the same way."""
@@ -176,8 +178,9 @@ class Client:
             401: f" {'Check' if self.model.key else 'Set'} {self.model.key_variable}.",
             404: " Check the model's name and --upstream.",
         }
-        ours = "Handrail" in detail
-        raise ModelFailed(f"{detail}." if ours else cause + advice.get(status, "")) from None
+        if detail.startswith("Handrail: Cannot reach"):  # The gateway has told the person why.
+            cause = "The provider cannot be reached."
+        raise ModelFailed(cause + advice.get(status, "")) from None
 
 
 def _chat(system: str, messages: Sequence[Json], tools: Sequence[Json]) -> Json:

@@ -72,8 +72,10 @@ class History:
         if before < _FULL:
             return False
         for keep in (self._terms.keep, 1):
-            if self._share() > _ROOMY and self._mask(self.turns[:-keep]):
-                say("The context is nearly full, so old results were masked.")
+            if self._share() > _ROOMY:
+                self._mask(self.turns[:-keep])
+        if self._share() < before:
+            say("The context is nearly full, so old results were masked.")
         if self._share() > _ROOMY and self._share(self.turns) > _WORTH_SUMMARISING:
             say("The context is still too full, so the model is summarising its work.")
             await self._summarise()
@@ -84,8 +86,7 @@ class History:
             turn.said = Said(turn.said.reply, [item for item in bare if item])
         return True
 
-    def _mask(self, turns: list[Turn]) -> bool:
-        masked = False
+    def _mask(self, turns: list[Turn]) -> None:
         for turn in turns:
             for number, call in enumerate(turn.said.reply.calls):
                 text = turn.results[number]
@@ -93,15 +94,12 @@ class History:
                     name = blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
                     saved = self._terms.save(name, text)
                     turn.results[number] = wording.masked(name) if saved else "[Old result hidden.]"
-                    masked = True
-        return masked
 
     async def _summarise(self) -> None:
         """The newest turn stays as it is, unless it alone leaves no room."""
-        kept = self.turns[-1:]
-        if self._share() - self._share(self.turns[:-1]) > _ROOMY:
-            kept = []
-        old = self.turns[: len(self.turns) - len(kept)]
+        old, kept = self.turns[:-1], self.turns[-1:]
+        if not old or self._share() - self._share(old) > _FULL:
+            old, kept = self.turns, []
         room = int(self.window * self._token_bytes / 2)
         parts = [_clipped(_transcript(turn), room // len(old)) for turn in old]
         opening = f"The task:\n{_clipped(self._task, room // 4)}\n\n{self._summary}"

@@ -15,6 +15,7 @@ from handrail.core.errors import HandrailError
 from handrail.supervisor.conversation import Conversation
 from handrail.supervisor.halted import Halted
 from handrail.supervisor.library import Supervisor
+from handrail.supervisor.session import MAIN
 from handrail.wire.jsontext import Json, dumps
 from handrail.wire.parts import Reply
 
@@ -93,7 +94,8 @@ class Loop:
         proposal = await conversation.apropose(call)
         if halt := self.guard.session.halt:
             raise Halted(halt)
-        self.person.show(f"> {proposal.name} {_subject(proposal.arguments)}".rstrip())
+        who = "" if role.name == MAIN else role.name
+        self.person.show(f"{who}> {proposal.name} {_subject(proposal.arguments)}".rstrip())
         if not proposal.allowed:
             self.person.show(f"  refused: {proposal.message.partition('. ')[0]}")
             return proposal.message

@@ -18,6 +18,8 @@ class Model:
     name: str
     upstream: str
     key: str = field(repr=False)
+    exact: bool = False
+    """`upstream` is the SDK's own variable, which must mean here what it means to the SDK."""
 
     @property
     def key_variable(self) -> str:
@@ -35,8 +37,9 @@ def choose_model(text: str, upstream: str | None = None) -> Model:
             "write openai:NAME and add --upstream URL."
         )
     prefix, hosted = provider.upper(), _HOSTED[provider]
-    upstream = upstream or os.environ.get(f"{prefix}_BASE_URL", "").strip() or hosted
-    model = Model(provider, name, upstream, os.environ.get(f"{prefix}_API_KEY", "").strip())
+    own = "" if upstream else os.environ.get(f"{prefix}_BASE_URL", "").strip()
+    upstream, key = upstream or own or hosted, os.environ.get(f"{prefix}_API_KEY", "").strip()
+    model = Model(provider, name, upstream, key, exact=bool(urlsplit(own).path.strip("/")))
     if not (model.key.isascii() and model.key.isprintable()):
         raise UsageError(f"{model.key_variable} holds a character that no key has. Set it again.")
     if not model.key and urlsplit(upstream).hostname == urlsplit(hosted).hostname:

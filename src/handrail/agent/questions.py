@@ -14,7 +14,7 @@ _NOBODY = (
 
 async def ask(person: Person, questions: Sequence[Json]) -> str:
     """The answers, one a line. A person may pick by number or answer in their own words."""
-    answers = []
+    answers: list[str] = []
     for question in questions:
         title = ": ".join(filter(None, (question["header"], question.get("question"))))
         answer = await _answer(person, title, question) if person.present else None

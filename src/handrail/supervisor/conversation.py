@@ -15,7 +15,7 @@ from handrail.core.rulings import SILENCE, Ruling
 from handrail.guards import replies
 from handrail.supervisor.background import Background
 from handrail.supervisor.halted import Halted
-from handrail.supervisor.metering import Meter, history_key, newest_prompt
+from handrail.supervisor.metering import Meter, history_key, newest_prompt, unmetered
 from handrail.supervisor.session import Session
 from handrail.supervisor.shapes import Tools, as_text, read_call, read_reply, read_tools
 from handrail.supervisor.trimming import MessageTrimmer
@@ -198,11 +198,8 @@ class Conversation:
 
     def _repaired(self, given: object, arguments: object) -> tuple[Call, Ruling]:
         session = self.session
-        if not session.model_calls and (limit := _limit_on_model_calls(session)):
-            raise UsageError(
-                f"`{limit}` is set, and cannot hold while Handrail sees no model call. "
-                "Make them with `ask`, as in guard.ask(client.messages.create, model=...)."
-            )
+        if blind := unmetered(session):
+            raise UsageError(blind)
         call, text = read_call(given, arguments)
         cut_off = call.id == self._cut_off
         outcome = self._tools and self._tools.repair(call.name, text, cut_off)
@@ -255,11 +252,6 @@ class Conversation:
         if self.session.halt:
             raise Halted(self.session.halt)
         return proposal
-
-
-def _limit_on_model_calls(session: Session) -> str:
-    settings = session.settings
-    return "budget" if settings.budget is not None else "max_calls" if settings.max_calls else ""
 
 
 def _run(run: Run, proposal: Proposal) -> Any:

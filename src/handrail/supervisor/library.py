@@ -25,6 +25,7 @@ from handrail.supervisor.control import control_socket
 from handrail.supervisor.conversation import Conversation
 from handrail.supervisor.halted import Halted
 from handrail.supervisor.lifetime import build_policy, conclude, open_session, take_baseline
+from handrail.supervisor.metering import unmetered
 from handrail.supervisor.session import MAIN, Session
 from handrail.supervisor.shapes import Tools
 
@@ -132,6 +133,8 @@ class Supervisor(Conversation):
                 if status and isinstance(error, Exception):
                     cause = session.journal.clean(str(error) or type(error).__name__)
                     session.journal.notice("AGENT_FAILED", f"The agent failed: {cause[:800]}")
+                elif self._job == "library" and not stopped and (blind := unmetered(session)):
+                    session.notice("BLIND", blind)
                 self._report = conclude(session, interrupted=stopped, agent_exit_status=status)
             finally:
                 self._open = None
@@ -140,11 +143,13 @@ class Supervisor(Conversation):
     async def __aenter__(self) -> Self:
         opening = asyncio.ensure_future(asyncio.to_thread(self.__enter__))
         try:
-            return await asyncio.shield(opening)
+            await asyncio.shield(opening)
         except asyncio.CancelledError as error:
             await opening
-            await self.__aexit__(type(error), error, None)
+            await asyncio.to_thread(self.__exit__, type(error), error, None)
             raise
+        self._deadline = await asyncio.timeout(self.settings.timeout).__aenter__()
+        return self
 
     async def __aexit__(
         self,
@@ -152,6 +157,10 @@ class Supervisor(Conversation):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> bool | None:
+        try:
+            await self._deadline.__aexit__(kind, error, traceback)
+        except TimeoutError:
+            error = _time_out(self.session)
         return await asyncio.shield(asyncio.to_thread(self.__exit__, kind, error, traceback))
 
     @property
@@ -211,7 +220,12 @@ class Supervisor(Conversation):
 
 async def _clock(session: Session, seconds: float) -> None:
     await asyncio.sleep(seconds)
-    session.enact(limits.timed_out(session.steps, seconds))
+    _time_out(session)
+
+
+def _time_out(session: Session) -> Halted:
+    ruling = session.enact(limits.timed_out(session.steps, session.settings.timeout or 0))
+    return Halted(session.halt or ruling.interventions[0])
 
 
 def _is_halt(error: BaseException | None, session: Session) -> bool:

@@ -23,6 +23,18 @@ _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _NO_REPLY = 499
 
 
+def unmetered(session: Session) -> str:
+    """What to say if there is a limit on model calls, and none has been seen. Else nothing."""
+    settings = session.settings
+    if session.model_calls or (settings.budget is None and settings.max_calls is None):
+        return ""
+    return (
+        f"`{'max_calls' if settings.budget is None else 'budget'}` is set, and cannot hold while "
+        "Handrail sees no model call. Make them with `ask`, as in "
+        "guard.ask(client.messages.create, model=...)."
+    )
+
+
 def history_key(request: Mapping[str, Any]) -> str:
     """Which of a request's keywords holds the conversation."""
     return "input" if "input" in request else "messages"
@@ -100,7 +112,7 @@ class Meter:
         abandoned = not isinstance(outcome, Exception) or "Timeout" in type(outcome).__name__
         charge = await session.spend.settle(
             self._reservation,
-            reply and reply.usage,
+            reply.usage if reply else None,
             billed=status == 200 or abandoned,
             complete=reply is not None,
             reply_bytes=len(f"{reply.text}{reply.calls}") if reply else 0,

@@ -1,5 +1,6 @@
 """Read the SDKs' own objects, or the plain values that stand for them, without importing an SDK."""
 
+import contextlib
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from handrail.wire.dialect import Dialect
 from handrail.wire.dialects import ANTHROPIC, CHAT, RESPONSES
 from handrail.wire.jsontext import dumps
 from handrail.wire.parts import Reply, parse_arguments
+from handrail.wire.stream import UNREADABLE
 
 Tools = Iterable[Any] | Mapping[str, Any]
 """A request's `tools`, in OpenAI's or Anthropic's form; or a JSON schema for each name."""
@@ -61,16 +63,17 @@ def read_tools(tools: Tools) -> Toolset:
 def read_reply(response: object) -> Reply:
     """An OpenAI or Anthropic reply. Of anything else, only the token counts, if it has them."""
     whole = response if isinstance(response, dict) else _fields(response)
+    reply = None
     for key, dialect in _REPLIES.items():
         if isinstance(whole, dict) and isinstance(whole.get(key), list):
-            try:
-                return dialect.reply(as_plain(whole))
-            except (LookupError, TypeError, ValueError, AttributeError):
-                break
+            with contextlib.suppress(*UNREADABLE):
+                reply = reply or dialect.reply(as_plain(whole))
+    reply = reply or Reply(text=str(response), calls=(), usage=None, cut_off=False, at_rest=False)
     counts = _first(response, "usage", "usage_metadata")
     tokens = _first(counts, "input_tokens"), _first(counts, "output_tokens")
-    usage = None if None in tokens else Usage(input=tokens[0], output=tokens[1])
-    return Reply(text=str(response), calls=(), usage=usage, cut_off=False, at_rest=False)
+    if reply.usage or None in tokens:
+        return reply
+    return msgspec.structs.replace(reply, usage=Usage(input=tokens[0], output=tokens[1]))
 
 
 def _schemas(tools: Iterable[Any]) -> Iterator[tuple[str, Any]]:
@@ -91,6 +94,6 @@ def _first(holder: Any, *names: str) -> Any:
 
 
 def _fields(value: Any) -> Any:
-    if hasattr(value, "model_dump"):
+    if hasattr(value, "model_dump") and not isinstance(value, type):
         return value.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
     return dict(value) if isinstance(value, Mapping) else str(value)
