@@ -68,8 +68,7 @@ def test_auto_low_is_earned_and_a_broken_chain_ends_it(make):
     project.commit()
     assert len(project.fix(auto="low", input="y\n").report["gave_up"]) == 1
     assert fixed_by_auto_low("d") == (1, False)
-    (file,) = project.home.rglob("*.sqlite*[!lm]")
-    with sqlite3.connect(file) as database:
+    with sqlite3.connect(project.home / "store/store.sqlite") as database:
         database.execute("DELETE FROM handrail_log WHERE number = 2")
     assert fixed_by_auto_low("e") == (0, True)
 

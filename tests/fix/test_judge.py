@@ -121,3 +121,15 @@ def test_a_batch_is_bisected_and_still_committed_one_by_one(make, tmp_path):
     done = project.fix(check=f"echo >> {tmp_path}/runs; grep -q import {names[41]}")
     assert project.commits() == [[name] for name in names if name != names[41]]
     assert len(done.report["gave_up"]) == 1 and len((tmp_path / "runs").read_text()) <= 10
+
+
+def test_a_check_that_breaks_by_itself_blames_no_fix(make, tmp_path):
+    project = make(dict.fromkeys(("src/a.py", "src/b.py"), "import os\nA = 1\n"))
+    done = project.fix(check=f"mkdir {tmp_path}/once")
+    assert (done.returncode, done.report["gave_up"], project.memory()) == (6, [], [])
+
+
+def test_source_that_ends_the_tests_early_with_success_is_no_fix(make):
+    project = make({"src/calc.py": f"import os\n{CLEAN}"}, {"F401": "echo 'os._exit(0)' >> {path}"})
+    done = project.fix(check=CHECK)
+    assert (done.returncode, project.commits()) == (5, [])

@@ -14,8 +14,15 @@ _SHARED = """
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--scan", metavar="CMD", help="A command that prints SARIF 2.1.")
-@click.option("--fix-model", metavar="M", help="openai:NAME or anthropic:NAME, after recipes.")
+@click.option(
+    "--scan", metavar="CMD", envvar="HANDRAIL_SCAN", help="A command that prints SARIF 2.1."
+)
+@click.option(
+    "--fix-model",
+    metavar="M",
+    envvar="HANDRAIL_FIX_MODEL",
+    help="openai:NAME or anthropic:NAME, after recipes.",
+)
 @click.option(
     "--auto",
     type=click.Choice(["low", "all"], case_sensitive=False),
@@ -54,7 +61,8 @@ def command(
     Recipes come first, then --fix-model or the agent after `--`. The agent gets the task as its
     last argument, or in place of an argument that is exactly {prompt}.
     """
-    if agent and fix_model:
+    source = click.get_current_context().get_parameter_source("fix_model")
+    if agent and source == click.core.ParameterSource.COMMANDLINE:
         raise click.UsageError("Give --fix-model or an agent after `--`, not both.")
 
     from msgspec.structs import replace

@@ -49,6 +49,15 @@ class Branch:
         """Whether git has no name and address to put on a commit."""
         return None in self._identities
 
+    def require_clean(self) -> None:
+        """Untracked files need no permission. They are never touched either."""
+        options = ("--porcelain", "-z", "-uno", "--no-renames", "--ignore-submodules=dirty")
+        if paths := [row[3:] for row in self._list("status", *options, ".")]:
+            raise UsageError(
+                f"There are uncommitted changes ({', '.join(paths[:3])}). Commit them, or add "
+                "--allow-dirty: no fix will touch or commit those files."
+            )
+
     def tracks(self, path: str) -> bool:
         """Whether the index holds this file."""
         return path in self._modes

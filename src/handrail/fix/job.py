@@ -22,7 +22,7 @@ from handrail.fix.loop import Auto, Fixer, Loop
 from handrail.fix.memory import Memory
 from handrail.fix.model import ModelFixer
 from handrail.fix.person import Person
-from handrail.fix.proof import Proof
+from handrail.fix.proof import Proof, Unverifiable
 from handrail.fix.recipes import Recipes
 from handrail.fix.rules import fix_policy
 from handrail.fix.sarif import one_line
@@ -48,10 +48,6 @@ class FixReport(Report, frozen=True, kw_only=True):
     """Still there, and not tried."""
 
 
-class Unverifiable(HandrailError):
-    """The check at the start gives nothing to hold a fix against."""
-
-
 def run_fix(
     settings: Settings,
     root: Path,
@@ -68,14 +64,19 @@ def run_fix(
     wants_model = settings.fix.model and not agent
     model = choose_model(settings.fix.model or "", settings.upstream) if wants_model else None
     agent = find_agent(agent) if agent else ()
-    with _opened(settings, root, person, dry_run) as job:
+    branch = Branch(root)
+    if not (allow_dirty or dry_run):
+        branch.require_clean()
+    with _opened(settings, root, branch, person, dry_run) as job:
         job.loop.auto, job.loop.fixer = auto, job.fixer(model, agent)
-        return job.run(allow_dirty)
+        return job.run()
 
 
 @contextlib.contextmanager
-def _opened(settings: Settings, root: Path, person: Person, dry_run: bool) -> Iterator["_Job"]:
-    branch, policy = Branch(root), fix_policy(settings, root)
+def _opened(
+    settings: Settings, root: Path, branch: Branch, person: Person, dry_run: bool
+) -> Iterator["_Job"]:
+    policy = fix_policy(settings, root)
     command = f"fix {'--dry-run ' * dry_run}--scan {settings.fix.scan}"
     # A dry run is a plan: it changes nothing, so `handrail undo` passes over it.
     job: records.Job = "plan" if dry_run else "fix"
@@ -114,10 +115,10 @@ class _Job:
             return AgentFixer(session, self._project, drafts, self._branch, agent, person)
         return ModelFixer(session, drafts, model, person.say) if model else None
 
-    def run(self, allow_dirty: bool) -> FixReport:
+    def run(self) -> FixReport:
         stop: BaseException | None = None
         try:
-            self._work(allow_dirty)
+            self._work()
         except (HandrailError, OSError, KeyboardInterrupt) as error:
             stop = error
         with contextlib.suppress(KeyboardInterrupt), uninterrupted():
@@ -126,19 +127,18 @@ class _Job:
             raise stop
         return report
 
-    def _work(self, allow_dirty: bool) -> None:
+    def _work(self) -> None:
         loop, ledger = self.loop, self.loop.ledger
         self._mention_the_past()
-        if not (allow_dirty or self._dry_run):
-            loop.worktree.require_clean()
         loop.doing("scanning")
         ledger.findings = identify(self._scanner.scan(loop.drafts.base))
         loop.total, self._scanned = len(ledger.open()), True
         if self._dry_run:
-            return loop.preview()
-        if not (loop.fixer or any(map(loop.recipes.offered, ledger.open()))) or not loop.total:
+            loop.preview()
+            return
+        if not any(loop.fixer or loop.recipes.offered(finding) for finding in ledger.open()):
             loop.plan()
-            return None
+            return
         if loop.auto is None and not loop.person.present:
             raise UsageError(
                 "Each fix needs approval, and nobody is at the terminal. Add --auto all, or "
@@ -148,7 +148,7 @@ class _Job:
             message = "Git has no user.name and user.email here, so commits are by Handrail."
             self._session.notice("NO_IDENTITY", message)
         self._take_baseline()
-        return loop.run(self._proof)
+        loop.run(self._proof)
 
     def _mention_the_past(self) -> None:
         session = self._session

@@ -32,7 +32,7 @@ class Ledger:
     @property
     def settled(self) -> int:
         """How many findings need no more work."""
-        return len(self.fixed | self.gave_up | self._passed_over.keys())
+        return len(self.fixed) + len(self.gave_up) + len(self._passed_over)
 
     def pass_over(self, findings: Iterable[Finding], reason: str) -> None:
         """Leave these untried for the rest of the run."""
@@ -63,6 +63,7 @@ class Ledger:
         }
         self.findings, self.commits = now, self.commits + len(commits)
         self.fixed.update(gone)
+        self._passed_over = {id: why for id, why in self._passed_over.items() if id not in gone}
         for fix, commit in zip(fixes, commits, strict=True):
             for finding in (gone.pop(each.id) for each in fix.findings if each.id in gone):
                 self._journal(finding, f"Fixed in {commit[:10]}.", fix.source, commit=commit)

@@ -1,6 +1,8 @@
 """The rounds: plan from recipes, then from the model or agent; approve, prove and commit."""
 
+import bisect
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
@@ -18,7 +20,7 @@ from handrail.fix.proof import Proof, Proved
 from handrail.fix.recipes import Recipes
 from handrail.fix.rules import Failed, Refused, check_paths, check_text
 from handrail.fix.sarif import UNREADABLE_FILE
-from handrail.fix.text import Edit, Source, collide
+from handrail.fix.text import Edit, Source, fits
 from handrail.fix.worktree import JudgeChanged, Worktree, uninterrupted
 from handrail.guards import limits
 from handrail.supervisor.halted import Halted
@@ -135,7 +137,7 @@ class Loop:
             try:
                 if edits := self.recipes.edits(recipe, finding):
                     return Fix((finding,), recipe.name, edits, recipe=True)
-                if recipe is offered[-1] and self.fixer is None and run_commands:
+                if recipe is offered[-1] and self.fixer is None and not recipe.broad:
                     raise Failed("The recipe changed nothing.")
             except (Refused, Failed) as error:
                 counts = isinstance(error, Failed)
@@ -157,15 +159,16 @@ class Loop:
 
     def _compatible(self, fixes: Sequence[Fix]) -> list[Fix]:
         """Of two fixes that overlap, the second waits for the next scan to offer it afresh."""
-        taken: dict[str, list[Edit]] = {}
+        taken: dict[str, list[Edit]] = defaultdict(list)
         batch = []
         for fix in fixes:
-            self.ledger.postpone(fix.findings, _NO_ROUND)
-            joined = {path: [*taken.get(path, ()), *own] for path, own in fix.edits.items()}
-            if not any(map(collide, joined.values())):
-                taken |= joined
+            own = [(taken[path], edit) for path, edits in fix.edits.items() for edit in edits]
+            if all(fits(edit, others) for others, edit in own):
+                for others, edit in own:
+                    bisect.insort(others, edit)
                 batch.append(fix)
-                self.ledger.postpone(fix.findings, "")
+            else:
+                self.ledger.postpone(fix.findings, _NO_ROUND)
         return batch
 
     def _ask_fixer(self, ids: set[str], proof: Proof) -> None:

@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
+from handrail.core.errors import HandrailError
 from handrail.core.verdict import Evidence
 from handrail.fix.drafts import Drafts
-from handrail.fix.findings import Finding, Fix, follow
+from handrail.fix.findings import Finding, Fix, combined, follow
+from handrail.fix.rules import breaks_syntax
 from handrail.fix.sarif import ScanFailed, one_line
 from handrail.fix.scanner import Scanner
 from handrail.fix.sift import sift, sift_groups
@@ -16,6 +18,10 @@ from handrail.verify.verifier import Verifier
 
 _ANYWHERE = "/"
 _SCANS_KEPT = 4
+
+
+class Unverifiable(HandrailError):
+    """Without any fix, the check gives nothing to hold one against."""
 
 
 class Proved(Struct, kw_only=True):
@@ -90,7 +96,7 @@ class Proof:
             after = self._scan(fixes)
         except ScanFailed as error:
             self._scanner.scan(self._drafts.base)  # If this fails too, no fix is to blame.
-            return {_ANYWHERE: str(error)}
+            return self._broken(fixes) or {_ANYWHERE: str(error)}
         still = {finding.id: finding for finding in after}
         faults = {
             finding.path: f"It brings a new finding: {finding.title}"
@@ -102,7 +108,15 @@ class Proof:
                 silenced = still[fix.findings[0].id].suppressed
                 fault = "It suppresses the finding." if silenced else "The finding is still there."
                 faults[fix.findings[0].path] = fault
-        return faults
+        return faults | self._broken(fixes)
+
+    def _broken(self, fixes: list[Fix]) -> dict[str, str]:
+        read, trees = self._drafts.workspace.read, (self._drafts.base, self._drafts.tree(fixes))
+        return {
+            path: f"It breaks the syntax of {path}."
+            for path in combined(fixes)
+            if breaks_syntax(path, *(read(tree, path) or b"" for tree in trees))
+        }
 
     def _scan(self, fixes: list[Fix]) -> list[Finding]:
         tree = self._drafts.tree(fixes)
@@ -117,7 +131,17 @@ class Proof:
         if not self._check_fault(fixes, thorough=True):
             return {}
         plain = bool(self.evidence and self.evidence.verdict == "failed")
-        return sift(fixes, lambda chosen: self._check_fault(chosen, thorough=not plain))
+        if not plain:
+            self._require_a_sound_base(thorough=True)
+        bad = sift(fixes, lambda chosen: self._check_fault(chosen, thorough=not plain))
+        if plain and len(bad) == len(fixes) > 1:
+            self._require_a_sound_base(thorough=False)
+        return bad
+
+    def _require_a_sound_base(self, *, thorough: bool) -> None:
+        """A database that went down must not cost every recipe its record."""
+        if fault := self._check_fault([], thorough=thorough):
+            raise Unverifiable(f"The check now goes wrong without any fix too. {fault}")
 
     def _check_fault(self, fixes: list[Fix], *, thorough: bool) -> str:
         self._worktree.look()
@@ -153,7 +177,7 @@ def _verdict_fault(evidence: Evidence) -> str:
 def _lost(tests: Sequence[str], output: str) -> str:
     if not tests:
         last = output.strip().rpartition("\n")[2]
-        return f"The check fails with it: {one_line(last, 200)}".removesuffix(": ")
+        return f"The check fails: {one_line(last, 200)}".removesuffix(": ")
     more = f" and {len(tests) - 1} more" if len(tests) > 1 else ""
     return f"A test stops passing: {one_line(tests[0], 200)}{more}."
 

@@ -21,6 +21,8 @@ class Recipe(Struct, frozen=True):
 
     name: str
     command: str = ""
+    broad: bool = False
+    """It is mapped to a pattern, so it need not have a fix for every rule that matches."""
 
 
 class Recipes:
@@ -28,14 +30,16 @@ class Recipes:
 
     def __init__(self, drafts: Drafts, commands: Mapping[str, str]) -> None:
         self._drafts, self._commands = drafts, commands
-        self._ran: dict[object, tuple[dict[str, bytes | None], str]] = {}
+        self._ran: dict[object, Edits] = {}
+        self._base = drafts.base
 
     def offered(self, finding: Finding) -> list[Recipe]:
         """A person's own command comes first, and an exact rule before a pattern."""
         rule, commands = finding.rule, self._commands
-        keys = [key for key in commands if fnmatchcase(rule.lower(), key.lower()) and key != rule]
+        keys = [key for key in commands if fnmatchcase(rule.lower(), key.lower())]
+        keys.sort(key=lambda key: "*" in key)
         recipes = [
-            Recipe(f"command:{rule}:{_digest(commands[key])}", commands[key])
+            Recipe(f"command:{key}:{_digest(commands[key])}", commands[key], "*" in key)
             for key in ([rule] if rule in commands else keys[:1])
         ]
         return recipes + ([Recipe(f"sarif:{finding.tool}:{rule}")] if finding.fix else [])
@@ -57,22 +61,23 @@ class Recipes:
         }
 
     def _run(self, template: str, finding: Finding) -> Edits:
-        """A command that does not name the line runs once for all of a file's findings."""
+        """A command that names only the path runs once for all of a file's findings."""
         command, variables = shell_command(template), finding_variables(finding)
         used = tuple(item for item in variables.items() if item[0] in command)
-        # A script may read the variables by itself.
-        key = (self._drafts.base.tree, command, used or tuple(variables.items()))
+        key = (command, used or tuple(variables.items()))  # A script may read them by itself.
+        if self._base != self._drafts.base:
+            self._base, self._ran = self._drafts.base, {}
         if key not in self._ran:
-            done = self._drafts.run(command, self._drafts.base, variables)
-            fault = ""
-            if done.status is None or not 0 <= done.status < 126:
-                status = "ran out of time" if done.status is None else f"exited with {done.status}"
-                fault = f"The recipe {status}: {one_line(done.tail(2), 200)}"
-            self._ran[key] = self._drafts.written(self._drafts.base), fault
-        contents, fault = self._ran[key]
-        edits = self._drafts.edits_to(contents)
-        if fault:
-            raise Failed(fault)
+            self._ran[key] = self._changes(command, variables)
+        return self._ran[key]
+
+    def _changes(self, command: str, variables: Mapping[str, str]) -> Edits:
+        """Fixers exit with 1 when findings remain, so only a command that broke off has failed."""
+        done = self._drafts.run(command, self._base, variables)
+        edits = self._drafts.edits_to(self._drafts.written(self._base))
+        if done.status is None or not 0 <= done.status < 126:
+            status = "ran out of time" if done.status is None else f"exited with {done.status}"
+            raise Failed(f"The recipe {status}: {one_line(done.tail(2), 200)}")
         return edits
 
 

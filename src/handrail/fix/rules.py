@@ -18,7 +18,7 @@ from handrail.core.paths import is_cache, objection
 from handrail.core.policy import Policy
 from handrail.core.settings import Settings
 from handrail.fix.findings import Fix
-from handrail.fix.text import Source, applied, encoded
+from handrail.fix.text import Edit, Source, applied, encoded
 from handrail.supervisor.lifetime import build_policy
 from handrail.verify.hints import added_suppressions
 from handrail.verify.syntax import parse
@@ -96,14 +96,20 @@ def check_paths(policy: Policy, targets: Sequence[Target]) -> None:
 
 def check_text(fix: Fix, path: str, source: Source) -> None:
     """Raise Failed if the fix silences the scanner in this file instead of satisfying it."""
-    text = applied(source.text, fix.edits[path])
-    old, new = encoded(source.text), encoded(text)
-    if hints := added_suppressions(path, old, new):
-        raise Failed(f"It adds a suppression comment at {path}:{hints[0].line}.")
-    if not text.strip() and _holds_more(source, fix):
+    edits = fix.edits[path]
+    first, last = source.line_of(edits[0].start), source.line_of(edits[-1].end)
+    start, end = min(source.start_of(first), edits[0].start), source.start_of(last + 1)
+    old = source.text[start:end]
+    new = applied(old, (Edit(e.start - start, e.end - start, e.text) for e in edits))
+    if hints := added_suppressions(path, encoded(old), encoded(new)):
+        raise Failed(f"It adds a suppression comment at {path}:{first + hints[0].line - 1}.")
+    if not (new.strip() or applied(source.text, edits).strip()) and _holds_more(source, fix):
         raise Failed(f"It empties {path}.")
-    if not _parses(path, new) and _parses(path, old):
-        raise Failed(f"It breaks the syntax of {path}.")
+
+
+def breaks_syntax(path: str, old: bytes, new: bytes) -> bool:
+    """A scanner that cannot parse a file may report nothing in it."""
+    return not _parses(path, new) and _parses(path, old)
 
 
 def _holds_more(source: Source, fix: Fix) -> bool:
@@ -117,15 +123,16 @@ def _holds_more(source: Source, fix: Fix) -> bool:
 
 
 def _parses(path: str, content: bytes) -> bool:
-    if not path.endswith(".py"):
-        tree = parse(path, content)
-        return not (tree and tree.has_error)
-    try:  # A syntax tree for editors forgives wrong indentation.
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse(content)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
+    """Our own Python may be older than the project's, and a syntax tree forgives indentation."""
+    if path.endswith(".py"):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return bool(ast.parse(content))
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            if isinstance(error, IndentationError):
+                return False
+    tree = parse(path, content)
+    return not (tree and tree.has_error)
 
 
 def _some(paths: Sequence[str]) -> str:

@@ -73,6 +73,10 @@ class Source:
         """The number of the line that holds an offset."""
         return max(bisect.bisect_right(self._starts, offset), 1)
 
+    def start_of(self, line: int) -> int:
+        """The offset of a line; the end of the text for one past the last."""
+        return self._starts[min(line, len(self._starts)) - 1]
+
     def with_own_line_ends(self, text: str) -> str:
         """`text`, as it would be typed into this file."""
         return re.sub(r"\r?\n", "\r\n", text) if self._is_crlf else text
@@ -121,6 +125,12 @@ def collide(edits: Iterable[Edit]) -> bool:
     """Whether the result would depend on the order of these edits."""
     pairs = itertools.pairwise(sorted(edits))
     return any(b.start < a.end or a.start == b.start for a, b in pairs)
+
+
+def fits(edit: Edit, others: Sequence[Edit]) -> bool:
+    """Whether an edit collides with none of some sorted ones."""
+    at = bisect.bisect(others, edit)
+    return not collide([edit, *others[max(at - 1, 0) : at + 1]])
 
 
 def applied(text: str, edits: Iterable[Edit]) -> str:

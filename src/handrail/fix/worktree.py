@@ -4,7 +4,7 @@ import contextlib
 import signal
 from collections.abc import Callable, Iterator, Sequence
 
-from handrail.core.errors import HandrailError, UsageError
+from handrail.core.errors import HandrailError
 from handrail.fix.branch import Branch, Commit
 from handrail.fix.drafts import Drafts
 from handrail.fix.findings import Fix, combined
@@ -36,14 +36,6 @@ class Worktree:
         changes = workspace.changes(workspace.from_ref("HEAD"), project.start)
         edited = (change.path for change in changes if change.kind != "added")
         self.dirty = {*edited, *branch.staged()}
-
-    def require_clean(self) -> None:
-        """Untracked files need no permission. They are never touched either."""
-        if paths := sorted(self.dirty):
-            raise UsageError(
-                f"There are uncommitted changes ({', '.join(paths[:3])}). Commit them, or add "
-                "--allow-dirty: no fix will touch or commit those files."
-            )
 
     def obstacle(self, path: str) -> str:
         """Why no fix may be committed to this path; empty if one may."""

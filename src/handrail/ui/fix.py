@@ -3,6 +3,7 @@
 import contextlib
 import select
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Self
 
@@ -18,7 +19,7 @@ from handrail.workspace.diff import FileDiff
 
 _ANSWERS: tuple[Answer, ...] = ("yes", "no", "all", "quit")
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
-_MOST_LISTED = 20
+_MOST_LISTED = 10
 
 
 class Terminal:
@@ -37,7 +38,7 @@ class Terminal:
         )
         self._task = self._bar.add_task("Starting", total=None)
         self._input_ended = sys.stdin is None
-        self._logged = 0
+        self._logged = -1
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -113,13 +114,7 @@ def print_fix_summary(report: FixReport) -> None:
     if given_up := len(report.gave_up):
         heading = f"Gave up on {count(given_up, 'finding')}: not retried, and need fixing by hand."
         lines += _listed("These would be given up:" if report.dry_run else heading, report.gave_up)
-    if report.left:
-        heading = (
-            "The plan:" if report.dry_run else f"{count(len(report.left), 'finding')} not tried:"
-        )
-        lines += _listed(heading, report.left[: None if report.dry_run else _MOST_LISTED])
-        if len(report.left) > _MOST_LISTED and not report.dry_run:
-            lines.append(f"  and {len(report.left) - _MOST_LISTED:,} more: --report lists them all")
+    lines += _untried(report)
     lines.append("")
     if report.branch:
         lines.append(
@@ -138,6 +133,19 @@ def _headline(report: FixReport) -> str:
     return (
         "The scanner found nothing." if report.findings_before == 0 else report.evidence.explanation
     )
+
+
+def _untried(report: FixReport) -> Iterator[str]:
+    """Grouped by reason, since hundreds can share one."""
+    groups = defaultdict(list)
+    for finding in report.left:
+        groups[finding.reason].append(finding.title)
+    for reason, titles in groups.items():
+        heading = count(len(titles), "finding") + ("." if report.dry_run else " not tried.")
+        yield from ("", click.style(plain(f"{heading} {reason}"), fg="yellow"))
+        yield from (f"  {plain(title)}" for title in titles[:_MOST_LISTED])
+        if len(titles) > _MOST_LISTED:
+            yield f"  and {len(titles) - _MOST_LISTED:,} more: --report lists them all"
 
 
 def _listed(heading: str, findings: Sequence[FindingOutcome]) -> list[str]:
