@@ -5,7 +5,6 @@ The task is never touched, and a turn stays or goes as a whole, so no call loses
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from hashlib import blake2b
 
 from handrail.agent.client import Client, Said
 from handrail.agent.prompts import SUMMARISER
@@ -13,6 +12,7 @@ from handrail.guards.budget import USUAL_TOKEN_BYTES
 from handrail.supervisor.session import Session
 from handrail.supervisor.trimming import terms_for
 from handrail.trim import wording
+from handrail.trim.results import name_for
 from handrail.wire.jsontext import Json, dumps
 
 _FULL, _ROOMY, _WORTH_SUMMARISING = 0.75, 0.6, 0.1
@@ -91,7 +91,7 @@ class History:
             for number, call in enumerate(turn.said.reply.calls):
                 text = turn.results[number]
                 if len(text) > _SHORT and call.name not in _BINDING:
-                    name = blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+                    name = name_for(text)
                     saved = self._terms.save(name, text)
                     turn.results[number] = wording.masked(name) if saved else "[Old result hidden.]"
 
