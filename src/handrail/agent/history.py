@@ -16,7 +16,6 @@ from handrail.trim.results import name_for
 from handrail.wire.jsontext import Json, dumps
 
 _FULL, _ROOMY, _WORTH_SUMMARISING = 0.75, 0.6, 0.1
-_SHORT = 300
 _BINDING = ("ask_user_question", "plan")
 
 
@@ -90,8 +89,7 @@ class History:
         for turn in turns:
             for number, call in enumerate(turn.said.reply.calls):
                 text = turn.results[number]
-                if len(text) > _SHORT and call.name not in _BINDING:
-                    name = name_for(text)
+                if call.name not in _BINDING and (name := name_for(text)):
                     saved = self._terms.save(name, text)
                     turn.results[number] = wording.masked(name) if saved else "[Old result hidden.]"
 
