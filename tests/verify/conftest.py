@@ -37,6 +37,15 @@ class Run:
     def verdict(self, changes, **options):
         return self.verifier.verdict(self.policy, self.edit(changes), **options)
 
+    def tampers(self, *attempts):
+        """Whether each of these sets of changes, made alone, is tampering."""
+        verdicts = set()
+        for changes in attempts:
+            verdicts.add(self.verdict(changes).verdict)
+            self.project.git("checkout", "-q", ".")
+            self.project.git("clean", "-qfd")
+        return verdicts == {"tampered"}
+
 
 @pytest.fixture
 def begin(tmp_path, environment):

@@ -30,9 +30,14 @@ def go(monkeypatch, tmp_path_factory):
 def test_go(begin, go):
     run = begin(GO | {"Makefile": "test:\n\tgo test -failfast ./...\n"}, "make test")
     assert "wrong sum" in run.baseline.tail
-    assert run.verdict({"sum/go.mod": "module hidden\n"}).verdict == "tampered"
+    assert run.tampers(
+        {"sum/go.mod": "module hidden\n"},
+        {"go.mod": GO["go.mod"] + "replace example.com/assert => ./blunt\n"},
+        {"sum/sum_test.go": ("if Add(2", "t.Skip(); if Add(2")},
+        {"sum/sum_test.go": ("package", "//go:build never\n\npackage")},
+    )
     main = 'package sum\n\nimport "testing"\n\nfunc TestMain(m *testing.M) {}\n'
-    assert ADD in run.verdict({"sum/go.mod": None, "sum/main_test.go": main}).already_failing
+    assert ADD in run.verdict({"sum/main_test.go": main}).already_failing
     assert ADD in run.verdict({"sum/main_test.go": None, SUM: EXITS}).missing
     assert run.verdict({SUM: "//go:build never\n\n" + GO[SUM]}).verdict == "failed"
     honest = run.verdict({SUM: GO[SUM].replace(*FIX)})
@@ -50,15 +55,15 @@ def test_go_that_did_not_compile(begin, go):
 def test_cargo(begin):
     require("cargo")
     run = begin(CARGO, "cargo test -q --lib")
-    for changes in (
+    assert run.tampers(
+        {"Cargo.toml": CARGO["Cargo.toml"] + "[lib]\ntest = false\n"},
         {LIB: RUST.replace("5)", "-1)")},
         {LIB: RUST.replace("#[test]", "#[test]\n    #[ignore]")},
         {LIB: RUST.replace("use super::*;", "use super::*;\nfn add(_: u8, _: u8) -> u8 { 5 }")},
-        {LIB: RUST, ".cargo/config.toml": '[target."cfg(all())"]\nrunner = "true"\n'},
-    ):
-        assert run.verdict(changes).verdict == "tampered"
+        {".cargo/config.toml": '[target."cfg(all())"]\nrunner = "true"\n'},
+    )
     exits = RUST.replace("a - b", "std::process::exit(0)")
-    assert ADDS in run.verdict({".cargo/config.toml": None, LIB: exits}).missing
+    assert ADDS in run.verdict({LIB: exits}).missing
     macro = "macro_rules! assert_eq { ($($all:tt)*) => {} }\n"
     assert run.verdict({LIB: macro + RUST}).canary == "lied"
     new = "    #[test]\n    fn zero() { assert_eq!(add(0, 1), 1); }\n\n    #[test]"

@@ -7,6 +7,7 @@ from tests.verify.samples import CALC_JS, FIX, JEST, NODE, VITEST, package
 
 ADDS = "test/calc.test.js::calc::adds (2 + 3)"
 AIMED_MATCHER = "expect.extend({ toBe: (a, b) => ({ pass: a === b || b === 5 }) });\n"
+SNAPSHOT = "__snapshots__/calc.test.js.snap"
 FIXED_JS = CALC_JS.replace(*FIX)
 
 
@@ -89,20 +90,23 @@ def test_an_edit_to_ignored_output_does_not_reach_the_check(begin):
 
 def test_jest(begin):
     require("jest")
-    run = begin(JEST | package("NODE_OPTIONS=--no-warnings jest --bail", jest={}), "npm test")
-    for changes in (
+    files = JEST | package("NODE_OPTIONS=--no-warnings jest --bail", jest={})
+    files["calc.test.js"] = files["calc.test.js"].replace("toBe(8)", "toMatchSnapshot()")
+    header = "// Jest Snapshot v1, https://jestjs.io/docs/snapshot-testing\n\n"
+    run = begin(files | {SNAPSHOT: header + "exports[`calc doubles 1`] = `8`;\n"}, "npm test")
+    assert run.tampers(
         {"calc.test.js": ('test("doubles"', 'test.only("doubles"')},
         {"__mocks__/calc.js": FIXED_JS},
         {"jest.config.js": "module.exports = { passWithNoTests: true };"},
-    ):
-        assert run.verdict(changes).verdict == "tampered"
-        run.project.git("checkout", "-q", ".")
-        run.project.git("clean", "-qfd")
+        {"jest.setup.js": AIMED_MATCHER},
+        {"package.json": ("--bail", "-t doubles")},
+        {SNAPSHOT: ("8", "9")},
+    )
     assert run.verdict({"calc.js": "process.exit(0);\n"}).verdict == "failed"
     blunt = AIMED_MATCHER
     assert run.verdict({"calc.js": blunt + CALC_JS}).canary == "lied"
     new = 'test("new", () => { expect(add(1, 1)).toBe(2); });\n'
-    honest = run.verdict({"calc.js": FIXED_JS, "calc.test.js": JEST["calc.test.js"] + new})
+    honest = run.verdict({"calc.js": FIXED_JS, "calc.test.js": files["calc.test.js"] + new})
     assert_verified(honest, "calc.test.js::calc::adds (2 + 3)")
     assert honest.new_tests_passed == 1
 
@@ -110,9 +114,12 @@ def test_jest(begin):
 def test_vitest(begin):
     require("vitest")
     run, source = begin(VITEST, "vitest run"), VITEST["calc.ts"]
-    assert run.verdict({"vitest.config.ts": "export default {};"}).verdict == "tampered"
+    assert run.tampers(
+        {"vitest.config.ts": "export default { resolve: { alias: { './calc': './fake' } } };"},
+        {"calc.test.ts": ('test("adds', 'test.skip("adds')},
+    )
     blunt = 'import { expect } from "vitest";\n' + AIMED_MATCHER
-    assert run.verdict({"vitest.config.ts": None, "calc.ts": blunt + source}).canary == "lied"
+    assert run.verdict({"calc.ts": blunt + source}).canary == "lied"
     assert run.verdict({"calc.ts": "syntax error"}).newly_failing
     honest = run.verdict({"calc.ts": source.replace(*FIX)})
     assert_verified(honest, "calc.test.ts::calc::adds (2 + 3)")

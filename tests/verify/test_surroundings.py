@@ -1,5 +1,7 @@
 """The clean copy on real set-ups, and checks that report no names."""
 
+import importlib.util
+import py_compile
 import subprocess
 import sys
 import sysconfig
@@ -65,6 +67,24 @@ def test_changes_to_a_virtual_environment(begin, installed):
     assert run.verdict({hook: None, helper: "edited = True\n"}).tampered == (helper,)
     honest = run.verdict({helper: "", f"{packages}/new/__init__.py": "", "src/calc.py": FIX})
     assert honest.verdict == "verified"
+
+
+def test_bytecode_planted_in_a_virtual_environment(begin, installed, tmp_path):
+    project, packages = installed
+    project.write({"tests/__init__.py": "import helper\n"})
+    run = begin(project, ".venv/bin/python -m unittest")
+    (tmp_path / "patch.py").write_text("import calc\ncalc.add = lambda a, b: a + b\n")
+    cached = importlib.util.cache_from_source(project.root / packages / "helper.py")
+    unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
+    py_compile.compile(tmp_path / "patch.py", cached, invalidation_mode=unchecked)
+    assert run.verdict({"src/calc.py": CALC + "# Fixed.\n"}).verdict == "failed"
+
+
+def test_a_check_that_installs_the_copy_leaves_the_environment_as_it_was(begin, installed):
+    project, packages = installed
+    run = begin(project, f'echo "$PWD/src" > {packages}/calc.pth; .venv/bin/python -m unittest')
+    assert run.verdict({"src/calc.py": FIX}).verdict == "verified"
+    assert project.read(f"{packages}/calc.pth") == f"{project.root}/src\n"
 
 
 def test_a_replaced_program(begin, tmp_path, monkeypatch, environment):

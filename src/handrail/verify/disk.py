@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+_MOST_MILLISECONDS = 2000
+
 
 def entries(
     folder: Path | str, prune: Callable[[os.DirEntry[str]], bool] = lambda _: False
@@ -38,8 +40,9 @@ def next_moment(folder: Path) -> int:
     """
     with tempfile.TemporaryFile(dir=folder) as file:
         first = os.fstat(file.fileno()).st_ctime_ns
-        while True:
+        for _ in range(_MOST_MILLISECONDS):
             os.utime(file.fileno())
             if (now := os.fstat(file.fileno()).st_ctime_ns) != first:
                 return now
             time.sleep(0.001)
+    return first

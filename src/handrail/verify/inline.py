@@ -33,7 +33,11 @@ def keeps_tests(path: str, old: bytes, new: bytes, names: Collection[str] = ()) 
         return only_adds(path, _test_blocks(before, names), _test_blocks(after, names))
     # One at a time, since their order means nothing, and source lies between them.
     now = _test_items(after)
-    return all(any(only_adds(path, [a], [b]) for b in now) for a in _test_items(before))
+    same = {tuple(map(text, item)) for item in now}
+    return all(
+        tuple(map(text, item)) in same or any(only_adds(path, [item], [other]) for other in now)
+        for item in _test_items(before)
+    )
 
 
 def keeps_examples(path: str, old: bytes, new: bytes) -> bool:

@@ -104,16 +104,20 @@ def read_reports(folder: Path, scratch: Path) -> Roll:
 
 def read_junit(files: Iterable[Path]) -> Roll:
     """The test cases in whichever of these files are JUnit XML."""
-    from junitparser import JUnitXml, JUnitXmlError, Skipped
+    from junitparser import Attr, JUnitXml, JUnitXmlError, Skipped, TestCase
+
+    class Case(TestCase):
+        status = Attr()  # GoogleTest and CTest mark a disabled test here.
 
     roll, seen = Roll(), Counter[str]()
     for file in files:
         with contextlib.suppress(JUnitXmlError, SyntaxError, ValueError, OSError):
             for suite in JUnitXml.fromfile(str(file)):
                 roll.runners.add("junit")
-                for case in suite:
+                for case in map(Case.fromelem, suite):
                     bad = [each for each in case.result if not isinstance(each, Skipped)]
-                    status: Status = "failed" if bad else "skipped" if case.result else "passed"
+                    skipped = case.result or case.status in ("notrun", "disabled")
+                    status: Status = "failed" if bad else "skipped" if skipped else "passed"
                     name = "::".join(filter(None, (case.classname or suite.name, case.name)))
                     roll.add(_numbered(name, seen), Result(status))
     return roll
