@@ -73,6 +73,21 @@ def test_each_finding_gets_exactly_one_call_across_all_rounds(make, provider):
     assert project.git("status", "--porcelain") == ""
 
 
+def test_a_patch_that_fits_twice_goes_to_its_own_twin(make):
+    project = make({"src/a.py": BROKEN * 2})
+    with ScriptedModel(["GIVE UP", patch("src/a.py")]) as model:
+        done = project.fix("--fix-model", "openai:scripted", "--upstream", model.url)
+    assert project.read("src/a.py") == f"{BROKEN}A = 1\nB = 2\n" and len(model.turns) == 2
+    assert done.report["fixed"][0]["id"] == f"{done.report['gave_up'][0]['id']}-2"
+
+
+def test_the_time_limit_ends_a_model_that_never_answers(make):
+    project = make({"src/a.py": BROKEN})
+    with ScriptedModel([Reply("Late.", delay=200)]) as model:
+        done = project.fix("--fix-model", "openai:x", "--upstream", model.url, "--timeout", "2s")
+    assert (done.returncode, done.report["gave_up"], len(done.report["left"])) == (4, [], 1)
+
+
 def test_the_budget_halts_the_run_and_keeps_what_was_paid_for(make):
     project = make({f"src/{name}.py": BROKEN for name in "abc"} | {"handrail.toml": PRICES})
 

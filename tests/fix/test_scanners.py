@@ -96,7 +96,7 @@ def test_bandit_with_recipes_that_fix_hide_delete_and_break(make):
             "B101": "perl -pi -e 's/ +assert x/x/' {path}",
         },
     )
-    done = project.fix(scan="bandit -q -r src -f sarif")
+    done = project.fix(scan="python -m bandit -q -f sarif -r --ignore-nosec src")
     assert project.commits() == [["src/load.py"]] and "safe_load" in project.read("src/load.py")
     assert {each["title"][:4]: each["reason"] for each in done.report["gave_up"]} == {
         "B307": "It adds a suppression comment at src/run.py:2.",
@@ -132,6 +132,7 @@ def test_eslint_with_its_own_fixer_as_a_recipe(make):
         ("ruff check --output-format sarif --no-such-flag .", "--no-such-flag"),
         (f"echo '{EMPTY}'; exit 1", "yet reported no finding"),
         (f"{RUFF}; python -c 'raise KeyError(7)'", "KeyError: 7"),
+        (f"{RUFF} --fix", "it changed src/a.py"),
         ("bandit -q -r nowhere -f sarif", "could not read nowhere"),
     ],
 )

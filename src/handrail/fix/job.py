@@ -1,6 +1,7 @@
 """One `handrail fix`, from the first scan to the report."""
 
 import contextlib
+import shlex
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -77,7 +78,7 @@ def _opened(
     settings: Settings, root: Path, branch: Branch, person: Person, dry_run: bool
 ) -> Iterator["_Job"]:
     policy = fix_policy(settings, root)
-    command = f"fix {'--dry-run ' * dry_run}--scan {settings.fix.scan}"
+    command = f"fix {'--dry-run ' * dry_run}--scan {shlex.quote(settings.fix.scan or '')}"
     # A dry run is a plan: it changes nothing, so `handrail undo` passes over it.
     job: records.Job = "plan" if dry_run else "fix"
     with open_session(settings, policy, job=job, say=person.say, command=command) as session:
@@ -201,15 +202,16 @@ class _Job:
             )
         )
         journal.alerts.send("ended", f"{evidence.verdict}: {evidence.explanation}")
-        total = self.loop.total
+        fields = asdict(journal.report())
+        fields["left"] = tuple(left)
+        remaining = sum(not finding.suppressed for finding in ledger.findings)
         return FixReport(
-            **asdict(journal.report()),
+            **fields,
             dry_run=self._dry_run,
             branch=self._branch.name,
             commits=ledger.commits,
-            findings_before=total if self._scanned else None,
-            findings_after=total - len(ledger.fixed) if self._scanned else None,
-            left=tuple(left),
+            findings_before=self.loop.total if self._scanned else None,
+            findings_after=remaining if self._scanned else None,
         )
 
     def _ending(self, stop: BaseException | None) -> tuple[records.Ended, str]:

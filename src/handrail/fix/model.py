@@ -3,9 +3,12 @@
 import asyncio
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from handrail.actions.edits import apply_change
 from handrail.actions.patches import patch_writes
 from handrail.agent.model import Model
+from handrail.core.calls import Hunk
 from handrail.core.errors import HandrailError
 from handrail.fix.drafts import Drafts
 from handrail.fix.findings import Edits, Finding
@@ -102,8 +105,18 @@ class ModelFixer:
         for write, target in zip(writes, targets, strict=True):
             if target.path != finding.path or write.change is None:
                 raise Failed(f"The model's patch removes or adds {target.path}.")
-            changed = apply_change(text, write.change)
+            hunks = tuple(_aimed(hunk, text, finding.line) for hunk in write.change.hunks)
+            changed = apply_change(text, replace(write.change, hunks=hunks))
             if changed is None:
                 raise Failed(f"The model gave no usable fix: its patch does not fit {target.path}.")
             text = changed
         return drafts.edits_to({finding.path: encoded(mark + text)})
+
+
+def _aimed(hunk: Hunk, text: str, line: int) -> Hunk:
+    """A hunk that fits in several places is meant for the one with the finding."""
+    lines, old = [each.strip() for each in text.split("\n")], [each.strip() for each in hunk.old]
+    places = range(line - 1, max(line - 1 - len(old), -1), -1)
+    return replace(
+        hunk, line=next((n for n in places if lines[n : n + len(old)] == old), hunk.line)
+    )

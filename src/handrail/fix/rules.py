@@ -34,7 +34,8 @@ _SCANNER_FILES = """
     *{baseline,suppression}*.{json,sarif,xml,txt,yaml,yml,toml,neon} *.supp
 """
 _TAKES_SETTINGS = re.compile(
-    r"-[cb]|--[\w-]*(?:config|baseline|ignore|suppress|rules|rcfile|ini)\S*"
+    r"-[cb]|--(?:config(?:file)?|baseline|rcfile|ini|rules(?:dir)?)"
+    r"|--(?:config|baseline|ignore|suppressions?)-(?:path|file|location|list)"
 )
 
 
@@ -71,7 +72,9 @@ def _settings_in(words: Sequence[str]) -> Iterator[str]:
     if "/" in words[0]:
         yield words[0]
     if program in SHELLS or INTERPRETER.fullmatch(program):
-        if "-m" not in words[1:2] and "-c" not in words[1:2]:
+        if "-m" in words[1:2]:
+            yield from (f"{module.replace('.', '/')}.py" for module in words[2:3])
+        elif "-c" not in words[1:2]:
             yield from [word for word in words[1:] if not word.startswith("-")][:1]
         words = words[2:]
     yield from (b for a, b in itertools.pairwise(words) if _TAKES_SETTINGS.fullmatch(a))

@@ -245,7 +245,7 @@ def _path(run: _Run, file: _File) -> str:
 
 def one_line(text: str, most: int) -> str:
     """Someone else's text, safe for a commit message, an argument or a row of a table."""
-    words = " ".join(text[: 4 * most].split())
+    words = " ".join(re.sub(r"\x1b\[[0-9;]*m", "", text[: 4 * most]).split())
     if not words.isprintable():
         words = "".join(c if c.isprintable() else "\ufffd" for c in words)
     return words if len(words) <= most else f"{words[: most - 3]}..."

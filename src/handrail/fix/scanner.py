@@ -11,6 +11,7 @@ from handrail.fix.rules import is_judge
 from handrail.fix.sarif import UNREADABLE_FILE, Result, ScanFailed, one_line, read_sarif
 from handrail.fix.text import Edit
 from handrail.process.command import Completed
+from handrail.verify.syntax import language
 
 MOST_FINDINGS = 100_000
 
@@ -69,6 +70,9 @@ class Scanner:
         for path in written:
             if path not in self._writes and is_judge(drafts.policy, drafts.target(path)):
                 raise ScanFailed(f"the judge changed while it ran (PROTECTED: {path})")
+            if language(path) and drafts.source(path, tree):
+                advice = "a scanner must only read: switch off its own fixing, as with --no-fix"
+                raise ScanFailed(f"it changed {path}, and {advice}")
 
     def _finding(self, result: Result, tree: Checkpoint) -> Finding:
         path = self._path(result.path)

@@ -58,7 +58,9 @@ class Worktree:
         """Compare the disk with the base. Raises JudgeChanged; other changes are a person's."""
         drafts, workspace = self._drafts, self._project.workspace
         now = workspace.checkpoint("while fixing", wait=False)
-        paths = [change.path for change in workspace.changes(drafts.base, now)]
+        # Editors note a new branch in git's configuration, which no copy of the project shares.
+        changes = workspace.changes(drafts.base, now)
+        paths = [change.path for change in changes if change.path != ".git/config"]
         if judge := [path for path in paths if is_judge(drafts.policy, drafts.target(path))]:
             raise JudgeChanged(judge)
         self.dirty.update(paths)
@@ -78,6 +80,9 @@ class Worktree:
         """Bring the files, the index and the branch to `tip`: all of them, or none."""
         drafts, workspace = self._drafts, self._project.workspace
         tree, paths = drafts.tree(fixes), list(combined(fixes))
+        self.look()
+        if edited := sorted(self.dirty.intersection(paths)):
+            raise HandrailError(f"{edited[0]} was edited just as its fix was to be committed.")
         try:
             if lost := workspace.restore(tree, paths):
                 raise HandrailError(f"Cannot write {lost[0]}.")
