@@ -15,8 +15,15 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.installed-dev
-	$(BIN)/python -m benchmarks $(ONLY)
+bench: .venv/.installed-dev .tools/litellm/bin/litellm .tools/portkey/package.json
+	$(BIN)/python -m benchmarks $(ONLY) $(if $(CORPUS),--corpus "$(CORPUS)")
+
+.tools/litellm/bin/litellm:
+	$(PYTHON) -m venv .tools/litellm
+	.tools/litellm/bin/pip install -q "litellm[proxy]==1.108.22"
+
+.tools/portkey/package.json:
+	npm install --ignore-scripts --no-audit --no-fund --prefix .tools/portkey @portkey-ai/gateway@1.15.2
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
