@@ -151,6 +151,7 @@ def test_whatever_an_agent_does_on_disk_is_taken_back(make):
         "deletes": "It remove",
     }
     assert project.git("status", "--porcelain") == "A  notes.txt\n"
+    assert "blind" in done.stderr
     assert project.read("notes.txt") == "mine\n" and "Mine" not in project.git("log")
 
 

@@ -164,7 +164,7 @@ class _Job:
             )
 
     def _take_baseline(self) -> None:
-        self.loop.doing("running the check")
+        self.loop.doing("starting")
         take_baseline(self._session)
         check = self._session.baseline
         if check is None or check.outcome == "passed":

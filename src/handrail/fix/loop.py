@@ -128,11 +128,11 @@ class Loop:
         return self.worktree.obstacle(finding.path) or missing
 
     def _from_recipes(self, finding: Finding, run_commands: bool) -> Fix | None:
-        offered = [
-            each for each in self.recipes.offered(finding) if run_commands or not each.command
-        ]
+        offered = self.recipes.offered(finding)
         offered.sort(key=lambda recipe: -self.memory.success_rate(recipe.name))
         for recipe in offered:
+            if recipe.command and not run_commands:
+                break
             self._seconds_left()
             try:
                 if edits := self.recipes.edits(recipe, finding):

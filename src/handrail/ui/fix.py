@@ -73,7 +73,8 @@ class Terminal:
         lines = ["", *(click.style(plain(title), bold=True) for title in titles)]
         lines.append(click.style(plain(f"from {source}"), dim=True))
         for diff in diffs:
-            lines.append(plain(f"--- a/{diff.path}\n+++ b/{diff.path} {diff.note}".rstrip()))
+            path = diff.path.replace("\n", "\\n")
+            lines.append(plain(f"--- a/{path}\n+++ b/{path} {diff.note}".rstrip()))
             rows = diff.patch.replace("\x1b", "\\x1b").replace("\r\n", "\n").split("\n")[:-1]
             lines += [click.style(plain(row), fg=_COLOURS.get(row[:1])) for row in rows]
         with self.paused():
@@ -116,6 +117,7 @@ def print_fix_summary(report: FixReport) -> None:
         lines += _listed("These would be given up:" if report.dry_run else heading, report.gave_up)
     lines += _untried(report)
     lines.append("")
+    lines += [plain(f"Note: {text}") for code, text in report.notices.items() if code != "LEFT"]
     if report.branch:
         lines.append(
             f"You are on the new branch, with {count(report.commits, 'commit')}. Nothing was "
