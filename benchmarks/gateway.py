@@ -1,15 +1,21 @@
 """The gateway beside Portkey and LiteLLM, in a network namespace that has only loopback.
 
-Handrail is `handrail gateway --budget`, with its default guards, SQLite journal and ledger, and
-real prices. Conversations are drawn afresh on each run from real source text. Each grows by one
-tool call and result a request, and every reply has a new tool call to check. Added latency is the
-median through a gateway, less the median straight to a provider that answers at once; all take
-turns with the same request. The client and the provider share the machine with the gateways.
+Handrail has its default guards, a budget, its SQLite journal and real prices. "Alone" is `handrail
+gateway`, which keeps its cap in the store and only warns of loops, so it judges results while the
+model thinks. "In a run" is `handrail run --scope` in a small repository: it judges each result
+before the request goes on, and each call before the agent gets it, and one step in three looks at
+the disk. (`benchmarks.checkpoints` has the wait on large repositories.)
+
+Conversations are drawn afresh on each run from real source text. Each grows by one tool call and
+result a request, and every reply has the next call to check. Added latency is the median through
+a gateway, less the median straight to a provider that answers at once; all take turns with the
+same request. The client and the provider share the machine with the gateways.
 
     python3 -m venv .tools/litellm && .tools/litellm/bin/pip install 'litellm[proxy]'
     npm install --ignore-scripts --prefix .tools/portkey @portkey-ai/gateway
 """
 
+import asyncio
 import contextlib
 import fcntl
 import http.client
@@ -22,15 +28,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
+import uvloop
 
-from benchmarks.gateway_traffic import MODELS, Conversation
-from benchmarks.measure import row
-from tests.support.project import BIN, CHECKOUT, TOOLS, clean_environment
+from benchmarks.gateway_traffic import MODELS, NAMES, SCHEMA, Conversation
+from benchmarks.measure import row, side_by_side
+from handrail.actions.repair import Repaired, Toolset
+from handrail.core.usage import Usage
+from handrail.gateway.http.client import Client
+from handrail.pricing import Prices
+from tests.support.project import BIN, CHECKOUT, TOOLS, Project, clean_environment
 
 DIRECT, DIRECT_STREAM, OURS, OURS_STREAM, OURS_TRIM, PORTKEY, LITELLM = range(8101, 8108)
 PORTKEY_PROGRAM = TOOLS / "portkey/node_modules/@portkey-ai/gateway/build/start-server.js"
@@ -61,11 +71,13 @@ def main():
         )
         ours = processes.handrail(OURS, DIRECT)
         processes.start(PORTKEY, "node", PORTKEY_PROGRAM, f"--port={PORTKEY}", "--headless")
-        latency()
-        throughput()
+        both = {"alone": OURS, "in a run": processes.run(DIRECT)}
+        latency(both)
+        throughput(both)
         dialects(processes)
         endurance(ours)
         streaming(processes)
+    repair_and_pricing()
 
 
 def bring_up_loopback():
@@ -100,14 +112,32 @@ class Processes:
         options = ["--port", port, "--upstream", f"http://127.0.0.1:{provider}", "--budget", 10**6]
         return self.start(port, BIN / "handrail", "gateway", *options, *more)
 
+    def run(self, provider):
+        """The URL that a run gives its agent, which only tells us that."""
+        project = Project.with_bug(self.home / f"project-{provider}", self.env)
+        options = ["--upstream", f"http://127.0.0.1:{provider}/v1", "--budget", 10**6]
+        agent = ["sh", "-c", 'echo "$OPENAI_BASE_URL"; exec sleep 3600']
+        process = project.start("run", *options, "--scope", "src/**", "--", *agent)
+        self.stack.enter_context(process)
+        self.stack.callback(process.terminate)
+        return process.stdout.readline().strip().removesuffix("/v1")
 
-def connect(port):
-    return contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=120))
+
+def url_of(place):
+    """A place is a port or a URL."""
+    return place if isinstance(place, str) else f"http://127.0.0.1:{place}"
+
+
+def connect(place):
+    url = urlsplit(url_of(place))
+    connection = http.client.HTTPConnection(url.netloc, timeout=120)
+    connection.prefix = url.path
+    return contextlib.closing(connection)
 
 
 def post(connection, path, body):
     start = time.perf_counter()
-    connection.request("POST", path, body, HEADERS)
+    connection.request("POST", connection.prefix + path, body, HEADERS)
     response = connection.getresponse()
     answer = response.read()
     taken = time.perf_counter() - start
@@ -131,39 +161,44 @@ def added(ports, size, dialect="chat", *, conversations=8, steps=12, **options):
     return [other - direct for other in others]
 
 
-def latency():
-    added([DIRECT, OURS, PORTKEY], 20_000, conversations=30)
+def latency(gateways):
+    ports = [DIRECT, *gateways.values(), PORTKEY]
+    added(ports, 20_000, conversations=30)
     for name, size in SIZES.items():
-        ours, theirs = added(
-            [DIRECT, OURS, PORTKEY], size, conversations=16, steps=8 if size < 10**5 else 12
+        small = size < 10**5
+        *ours, theirs = added(
+            ports, size, conversations=48 if small else 16, steps=8 if small else 12
         )
-        row(
-            f"Added latency at {name}, times less than Portkey",
-            theirs / ours,
-            "x",
-            at_least=3 if size < 10**5 else 5,
-            detail=f"{ours:.2f} ms, against {theirs:.2f} ms",
-        )
+        for how, taken in zip(gateways, ours, strict=True):
+            measure = f"Added latency at {name}, {how}, times less than Portkey"
+            detail = f"{taken:.2f} ms, against {theirs:.2f} ms"
+            row(measure, theirs / taken, "x", at_least=3 if small else 5, detail=detail)
 
 
-def throughput():
-    def work(port, bodies):
-        with connect(port) as connection:
-            for body in bodies:
-                post(connection, "/v1/chat/completions", body)
+def throughput(gateways):
+    """The client is a light one, because it takes its processor time from the gateway."""
 
-    rates = {OURS: [], PORTKEY: []}
+    async def converse(client, url, bodies):
+        for body in bodies:
+            with await client.send("POST", url, HEADERS, body) as response:
+                assert b"bash" in await response.read(10**6) and response.status == 200
+
+    async def rate(url, batches):
+        with Client() as client:
+            start = time.perf_counter()
+            await asyncio.gather(*(converse(client, url, bodies) for bodies in batches))
+            return sum(map(len, batches)) / (time.perf_counter() - start)
+
+    rates = {place: [] for place in (*gateways.values(), PORTKEY)}
     for _ in range(3):
         conversations = [Conversation("chat", 160_000) for _ in range(16)]
         batches = [[conversation.next() for _ in range(40)] for conversation in conversations]
-        for port, measured in rates.items():
-            start = time.perf_counter()
-            with ThreadPoolExecutor(16) as pool:
-                list(pool.map(work, [port] * 16, batches))
-            measured.append(16 * 40 / (time.perf_counter() - start))
-    ours, theirs = map(statistics.median, rates.values())
-    measure = "Requests a second at 200 KB, 16 connections, times Portkey's"
-    row(measure, ours / theirs, "x", at_least=5, detail=f"{ours:.0f}, against {theirs:.0f}")
+        for place, measured in rates.items():
+            measured.append(uvloop.run(rate(url_of(place) + conversations[0].path, batches)))
+    *ours, theirs = map(statistics.median, rates.values())
+    for how, served in zip(gateways, ours, strict=True):
+        measure = f"Requests a second at 200 KB, 16 connections, {how}, times Portkey's"
+        row(measure, served / theirs, "x", at_least=5, detail=f"{served:.0f}, against {theirs:.0f}")
 
 
 def dialects(processes):
@@ -171,10 +206,9 @@ def dialects(processes):
         "Anthropic Messages, with moving cache markers": (OURS, "anthropic"),
         "OpenAI Responses": (OURS, "responses"),
         "Gemini": (OURS, "gemini"),
+        "OpenAI chat, with `--trim`": (OURS_TRIM, "chat"),
     }
-    if find_spec("handrail.gateway.trimming"):
-        processes.handrail(OURS_TRIM, DIRECT, "--trim")
-        variants["OpenAI chat, with `--trim`"] = (OURS_TRIM, "chat")
+    processes.handrail(OURS_TRIM, DIRECT, "--trim")
     for name, (port, dialect) in variants.items():
         pairs = [
             (
@@ -221,12 +255,26 @@ def streaming(processes):
         LITELLM, LITELLM_PROGRAM, "--config", config, "--host", "127.0.0.1", "--port", LITELLM
     )
     processes.handrail(OURS_STREAM, DIRECT_STREAM)
-    ours, theirs = added(
-        [DIRECT_STREAM, OURS_STREAM, LITELLM], 200_000, conversations=4, stream=True
-    )
-    measure = "Added latency on a 300-chunk stream, times less than LiteLLM"
-    detail = f"{ours:.2f} ms, against {theirs:.0f} ms"
-    row(measure, theirs / max(ours, 0.01), "x", at_least=30, detail=detail)
+    gateways = {"alone": OURS_STREAM, "in a run": processes.run(DIRECT_STREAM)}
+    ports = [DIRECT_STREAM, *gateways.values(), LITELLM]
+    *ours, theirs = added(ports, 200_000, conversations=4, stream=True)
+    for how, taken in zip(gateways, ours, strict=True):
+        measure = f"Added latency on a 300-chunk stream, {how}, times less than LiteLLM"
+        detail = f"{taken:.2f} ms, against {theirs:.0f} ms"
+        row(measure, theirs / max(taken, 0.01), "x", at_least=30, detail=detail)
+
+
+def repair_and_pricing():
+    """In process. Each call is new, and has a trailing comma and a number in quotes."""
+    tools, prices = Toolset(dict.fromkeys(NAMES, SCHEMA)), Prices()
+
+    def both():
+        text = f'{{"command": "cat src/{secrets.token_hex(8)}.py", "timeout": "30",}}'
+        assert isinstance(tools.repair("bash", text, cut_off=False), Repaired)
+        assert prices.cost(MODELS["chat"], Usage(input=secrets.randbelow(10**5), output=200))
+
+    taken = side_by_side({"both": both}, 2000)["both"]
+    row("Repairing a broken call and pricing its reply", taken, " ms", at_most=0.2)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Growing agent conversations, and a provider that answers at once. For `benchmarks.gateway`."""
 
 import asyncio
+import hashlib
 import json
 import random
 import sys
@@ -25,6 +26,7 @@ SCHEMA = {
 }
 NAMES = ["bash", *(f"tool_{n}" for n in range(9))]
 COMMANDS = ["cat src/{}.py", "grep -rn {} src", "python -m pytest -q tests/test_{}.py"]
+MARK, TAIL = "0123456789abcdef", 16_000
 
 
 @cache
@@ -38,12 +40,19 @@ def encode(value):
     return json.dumps(value, separators=(",", ":")).encode()
 
 
+def following(mark):
+    """The mark and the command of the call after this one, which agent and provider both know."""
+    digest = hashlib.blake2b(mark, digest_size=8).digest()
+    return digest.hex().encode(), COMMANDS[digest[0] % len(COMMANDS)]
+
+
 class Conversation:
     """Each request is the one before plus a step. `size` is in bytes."""
 
     def __init__(self, dialect, size, *, stream=False, calls=1, output=2000):
         self.dialect, self.stream, self.calls, self.output = dialect, stream, calls, output
         self.random = random.Random()
+        self.mark = self.random.randbytes(8).hex().encode()
         task = self._text(1000)
         first = {"parts": [{"text": task}]} if dialect == "gemini" else {"content": task}
         self.items = [encode({"role": "user", **first})]
@@ -87,8 +96,11 @@ class Conversation:
     def _step(self):
         steps = []
         for _ in range(self.calls):
-            id = f"call_{self.random.getrandbits(64):x}"
-            arguments = {"command": self.random.choice(COMMANDS).format(id)}
+            self.mark, command = following(self.mark)
+            id, arguments = (
+                f"call_{self.mark.decode()}",
+                {"command": command.format(self.mark.decode())},
+            )
             steps.append((id, arguments, self._text(self.random.randrange(2 * self.output))))
         self.items += map(encode, _items(self.dialect, steps))
 
@@ -128,13 +140,13 @@ def _items(dialect, steps):
 
 
 class Provider(asyncio.Protocol):
-    """Parses nothing but the head, so that its own time hides nobody's."""
+    """Reads only the head and the last call's id, so that its own time hides nobody's."""
 
     def __init__(self, stream):
         self.stream = stream
 
     def connection_made(self, transport):
-        self.transport, self.head, self.left = transport, b"", None
+        self.transport, self.head, self.tail, self.left = transport, b"", b"", None
 
     def data_received(self, data):
         if self.left is None:
@@ -143,22 +155,23 @@ class Provider(asyncio.Protocol):
                 return
             self.left = int(self.head.lower().partition(b"content-length:")[2].split(b"\r")[0] or 0)
         self.left -= len(data)
+        self.tail = (self.tail + data[-TAIL:])[-TAIL:]
         if self.left <= 0:
             # Each reply's call is new, so that no cache of commands helps.
-            fresh = b"%016x" % random.getrandbits(64)
-            for piece in _pieces(self.head.split()[1].decode(), self.stream):
-                self.transport.write(piece.replace(b"0123456789abcdef", fresh))
+            mark, command = following(self.tail.rpartition(b'"call_')[2][: len(MARK)])
+            for piece in _pieces(self.head.split()[1].decode(), self.stream, command):
+                self.transport.write(piece.replace(MARK.encode(), mark))
             self.head, self.left = b"", None
 
 
 @cache
-def _pieces(path, stream):
+def _pieces(path, stream, command):
     request = Request("POST", path, {}, b'{"stream_options":{"include_usage":true}}')
     dialect = request.dialect or "chat"
     script = {"chat": chat, "anthropic": anthropic, "responses": responses, "gemini": gemini}[
         dialect
     ]
-    call = ToolCall("bash", {"command": "cat src/0123456789abcdef.py"}, id="call_0123456789abcdef")
+    call = ToolCall("bash", {"command": command.format(MARK)}, id=f"call_{MARK}")
     reply = Reply(prose()[: 1200 if stream else 200], [call], model=MODELS[dialect], chunk=4)
     if not stream:
         body = encode(script.whole(reply, request, 1))

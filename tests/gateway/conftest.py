@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import http.client
 import json
+import socketserver
 import threading
 import time
 from urllib.parse import urlsplit
@@ -78,6 +79,21 @@ def stack():
 @pytest.fixture
 def scripted(stack):
     return lambda *script, **options: stack.enter_context(ScriptedModel(*script, **options))
+
+
+@pytest.fixture
+def listen(stack):
+    """A server on loopback that hands each connection to a function. Gives its address."""
+
+    def listen(handle):
+        server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), lambda peer, *_: handle(peer))
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        stack.callback(server.server_close)
+        stack.callback(server.shutdown)
+        return f"127.0.0.1:{server.server_address[1]}"
+
+    return listen
 
 
 @pytest.fixture

@@ -62,6 +62,45 @@ def test_a_batch_from_one_template_is_no_loop_but_numbered_attempts_are(scripted
     assert [c.loop.repeats for c in live.model_calls()] == [0, 0, 0, 0, 0, 1, 2, 3]
 
 
+REVIEWS = [
+    "the blender arrived broken, smelled burnt, leaked everywhere and support never answered",
+    "lovely kettle which boils quickly, looks smart, pours neatly and cleans without effort",
+    "these boots pinch badly, their soles split within weeks, laces frayed almost immediately",
+    "bright lamp with sturdy base, warm colour, generous cable, simple dimmer, modest price",
+]
+
+
+@pytest.mark.parametrize(
+    "fillings",
+    [
+        [f"Ticket {number}." for number in range(1, 5)],
+        [f"Check src/{name}.py." for name in ("auth", "cart", "mail", "shop")],
+        [f"Answer in {name}." for name in ("French", "German", "Greek", "Dutch")],
+        [f'The word is "{word}".' for word in ("apple", "pear", "plum", "fig")],
+        REVIEWS,
+    ],
+)
+def test_a_long_template_filled_in_again_is_no_loop(scripted, gateway, ask, fillings):
+    live = gateway(scripted(then="No."))
+    for filling in fillings:
+        ask(live, f"Rules 1, 2, 3 and 4 hold. {CONTEXT * 2} {filling} {CONTEXT}")
+    assert [c.loop.repeats for c in live.model_calls()] == [0] * 4
+
+
+@pytest.mark.parametrize(
+    "endings",
+    [
+        [f"It is 12:0{n}:1{n}. The test took 0.{n}s. Retry #{n}." for n in range(4)],
+        ["Fix auth.py.", "Please fix auth.py.", "Fix auth.py, line 7.", "Mend line 7 of auth.py."],
+    ],
+)
+def test_a_clock_or_an_added_detail_hides_no_rewording(scripted, gateway, ask, endings):
+    live = gateway(scripted(then="No."))
+    for ending in endings:
+        ask(live, f"{CONTEXT} {ending}")
+    assert [c.loop.repeats for c in live.model_calls()] == [0, 1, 2, 3]
+
+
 def test_a_long_healthy_conversation_does_not_loop(scripted, gateway, ask):
     live, texts = gateway(scripted(then="Noted.")), [CONTEXT * 20]
     for topic in ("cookies", "the database schema", "a rollback", "who deploys", "new tests"):

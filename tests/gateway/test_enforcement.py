@@ -121,8 +121,38 @@ def test_an_agent_without_tools_is_watched_through_the_disk(scripted, gateway, p
         project.write({name: "changed"})
         messages += [answer["choices"][0]["message"], {"role": "user", "content": f"Wrote {name}"}]
     assert ["OUT_OF_SCOPE" in turn.text for turn in model.turns] == [False, False, True]
-    assert "add is wrong" in model.turns[1].text
+    assert [turn.text.count("Before you start") for turn in model.turns] == [1, 1, 1]
     assert len(live.report.checkpoints) == 3
+
+
+def test_an_errand_that_comes_first_does_not_use_up_the_baseline(scripted, gateway, project, send):
+    model = scripted([call(*FIX)], side="Simple")
+    live = gateway(model, project, check=CHECK)
+    errand = {"model": MODEL, "messages": [{"role": "user", "content": "Is this task hard?"}]}
+    send(f"{live.url}/v1/chat/completions", errand).read()
+    Chat(live.url, stream=False).run(tools(project))
+    assert [turn.text.count("Before you start") for turn in model.turns] == [1, 1]
+
+
+def test_a_summary_for_compaction_is_no_claim_to_be_done(scripted, gateway, project):
+    model = scripted([call(*LOOK), "We looked at a file.", "Done.", "Still done."])
+    worker = Anthropic(gateway(model, project, check=CHECK).url, stream=True)
+    worker.step()
+    worker.say("Your task is to create a detailed summary of the conversation so far.")
+    assert worker.run().text == "We looked at a file." and len(model.turns) == 2
+    worker.say("Go on.")
+    worker.run()
+    assert "NOT_DONE" in model.turns[3].text
+
+
+def test_a_call_is_judged_even_if_its_tools_are_declared_elsewhere(
+    scripted, gateway, project, send
+):
+    model = scripted([call(*STRAY), "Sorry."])
+    request = {"contents": [{"parts": [{"text": "Go"}]}], "cachedContent": "cachedContents/1"}
+    url = f"{gateway(model, project, **SCOPE).url}/v1beta/models/{MODEL}:generateContent"
+    assert b"functionCall" not in send(url, request).read()
+    assert b"OUT_OF_SCOPE" in model.turns[1].raw
 
 
 def test_side_calls_are_paid_for_and_left_alone(scripted, gateway, project, send):

@@ -2,8 +2,8 @@
 
 import contextlib
 import json
+import select
 import socket
-import socketserver
 import ssl
 import struct
 import threading
@@ -20,30 +20,15 @@ HELLO = {"model": MODEL, "messages": [{"role": "user", "content": "Hello"}]}
 EVENTS = {"content-type": "text/event-stream"}
 
 
-@pytest.fixture
-def listen(stack):
-    """A server on loopback that hands each connection to a function. Gives its address."""
-
-    def listen(handle):
-        server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), lambda peer, *_: handle(peer))
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        stack.callback(server.server_close)
-        stack.callback(server.shutdown)
-        return f"127.0.0.1:{server.server_address[1]}"
-
-    return listen
-
-
-def bridge(peer, port):
-    def pump(source, sink):
-        with contextlib.suppress(OSError):
-            while data := source.recv(1 << 16):
-                sink.sendall(data)
-
-    with socket.create_connection(("127.0.0.1", port)) as onward:
-        threading.Thread(target=pump, args=(onward, peer), daemon=True).start()
-        pump(peer, onward)
+def bridge(peer, address):
+    """In one thread, because a TLS socket cannot be read and written at once."""
+    port = int(address.rpartition(":")[2])
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as onward:
+        while True:
+            source = select.select([peer, onward], [], [])[0][0]
+            if not (data := source.recv(1 << 16)):
+                return
+            (onward if source is peer else peer).sendall(data)
 
 
 @pytest.mark.parametrize("kind", [Anthropic, Chat, Responses])
@@ -139,36 +124,43 @@ def test_a_provider_that_never_answered_is_one_message_and_no_retries(gateway, p
     assert "refused" in said and "--upstream" in said and "hunter2" not in said
 
 
-@pytest.mark.parametrize("proxied", [False, True])
+@pytest.mark.parametrize("proxy", ["", "http", "https"])
 def test_tls_is_verified_with_or_without_a_proxy(
-    listen, gateway, send, monkeypatch, tmp_path, proxied
+    scripted, listen, gateway, send, monkeypatch, tmp_path, proxy
 ):
-    authority, tunnels = trustme.CA(), []
+    authority, tunnels, connections, model = trustme.CA(), [], [], scripted(then="x" * 3_000_000)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
 
-    def secure(peer):
-        with contextlib.suppress(OSError), context.wrap_socket(peer, server_side=True) as inner:
-            inner.recv(1 << 16)
-            body = b'{"content": []}'
-            inner.sendall(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body))
-            while inner.recv(1 << 16):
-                pass
+    def secured(handle):
+        def unwrap(peer):
+            with contextlib.suppress(OSError), context.wrap_socket(peer, server_side=True) as inner:
+                handle(inner)
+
+        return unwrap
+
+    def provider(peer):
+        connections.append(peer)
+        bridge(peer, model.url)
 
     def tunnel(peer):
         tunnels.append(peer.recv(1 << 16).split()[:2])
         peer.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-        bridge(peer, int(address.partition(":")[2]))
+        bridge(peer, address)
 
-    address = listen(secure)
-    if proxied:
-        monkeypatch.setenv("HTTPS_PROXY", listen(tunnel))
+    address = listen(secured(provider))
+    if proxy:
+        way = listen(secured(tunnel) if proxy == "https" else tunnel)
+        monkeypatch.setenv("HTTPS_PROXY", f"{proxy}://{way}")
     response = send(f"{gateway(f'https://{address}').url}/v1/messages", HELLO)
     assert response.status == 502 and b"certificate" in response.read()
     authority.cert_pem.write_to_path(tmp_path / "authority.pem")
     monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(tmp_path / "authority.pem"))
-    assert send(f"{gateway(f'https://{address}').url}/v1/messages", HELLO).status == 200
-    assert tunnels == [[b"CONNECT", address.encode()]] * 2 * proxied
+    live, large = gateway(f"https://{address}"), HELLO | {"system": "y" * 9_000_000}
+    for _ in range(2):
+        assert len(send(f"{live.url}/v1/messages", large).read()) > 3_000_000
+    assert len(connections) == 1
+    assert tunnels[-1:] == [[b"CONNECT", address.encode()]] * bool(proxy)
 
 
 def test_an_http_proxy_is_used_unless_no_proxy_says_otherwise(scripted, gateway, send, monkeypatch):

@@ -1,6 +1,7 @@
 """Before a request goes out: tell the session what is new in it, and add what the session says."""
 
 import asyncio
+import re
 from collections.abc import Callable, Sequence
 
 from handrail.core.calls import Call, Result
@@ -13,28 +14,71 @@ from handrail.wire.request import Request
 
 _MOST_NEW_ITEMS = 200
 _ON_ITS_WAY_SECONDS = 0.005
+_MOST_TOLD = 3
+_ERRAND_BYTES = 8000
+_TITLE = re.compile(
+    rb"(?i)\b(?:(?:an?|short|brief|concise|word) title\b|title (?:for|gen|this)|name this task)"
+)
 
 
 class Meanwhile:
     """Work whose outcome changes no request. It is done while the model thinks, or at `finish`."""
 
     def __init__(self) -> None:
-        self._work: Callable[[], object] | None = None
+        self._pending: tuple[Callable[[], object], asyncio.TimerHandle] | None = None
 
     def do(self, work: Callable[[], object]) -> None:
         """Do this once the request is on its way."""
-        self._work = work
-        asyncio.get_running_loop().call_later(_ON_ITS_WAY_SECONDS, self.finish)
+        loop = asyncio.get_running_loop()
+        self._pending = work, loop.call_later(_ON_ITS_WAY_SECONDS, self.finish)
 
     def finish(self) -> None:
         """Do it now, unless it is done."""
-        work, self._work = self._work, None
-        if work:
+        if self._pending:
+            (work, timer), self._pending = self._pending, None
+            timer.cancel()
             work()
 
 
+class Baseline:
+    """The failing check, for the agent's first request.
+
+    One without tools may be the agent at work, or an errand before it. So the first few
+    conversations all hear of it, and the one with tools still does if it comes.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._ruling = SILENCE
+        self._told: list[Conversation] = []
+        self._over = not session.policy.root
+
+    def for_(self, conversation: Conversation, request: Request) -> Ruling:
+        """What this request is to say of it."""
+        if self._over or conversation in self._told:
+            return SILENCE
+        session = self._session
+        self._over = conversation.name == MAIN
+        if not (self._over or self._may_be_the_agent(request)):
+            return SILENCE
+        self._told.append(conversation)
+        if "opening" not in session.hooked:
+            self._ruling += session.opening()
+        return self._ruling
+
+    def _may_be_the_agent(self, request: Request) -> bool:
+        if request.has_tools or len(self._told) >= _MOST_TOLD:
+            return False
+        small = self._session.model_calls == 1 and len(request.body) < _ERRAND_BYTES
+        return not (small and _TITLE.search(request.body))
+
+
 async def brief(
-    session: Session, conversation: Conversation, history: History, meanwhile: Meanwhile
+    session: Session,
+    conversation: Conversation,
+    history: History,
+    baseline: Baseline,
+    meanwhile: Meanwhile,
 ) -> Ruling:
     """Rule on a request. Each result is observed once, however often the host sends it."""
     request, name = history.request, conversation.name
@@ -61,10 +105,8 @@ async def brief(
     ruling += session.prompted(prompt, name)
     if not ruling.allowed:
         return ruling
-    # A first request without tools may yet be a host asking for a title.
-    at_work = name == MAIN or (not request.has_tools and session.model_calls > 1)
-    if at_work and history.open_ended and "opening" not in session.hooked:
-        ruling = session.opening() + ruling
+    if history.open_ended:
+        ruling = baseline.for_(conversation, request) + ruling
     # An earlier run may have begun with the same words, and its note is not for this one.
     if ruling.message or (fresh and session.project):
         history.set_note(session.journal.clean(ruling.message))

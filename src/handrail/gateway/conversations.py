@@ -10,10 +10,9 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from rapidfuzz.distance import Indel
-
 from handrail.core.calls import Call
 from handrail.gateway.history import thread_of
+from handrail.gateway.openings import Opening
 from handrail.gateway.recent import Recent
 from handrail.supervisor.session import MAIN, Session
 from handrail.wire.parts import Reply
@@ -32,13 +31,9 @@ _SUBAGENTS = (
     "x-opencode-parent-session-id",
 )
 _CODEX_ERRAND = re.compile(r'"request_kind":"(?!turn")')
-_ATTEMPT = re.compile(r"(?:attempt|try|again|round|variant|version)\W{0,3}\d+", re.IGNORECASE)
-_FIGURE = re.compile(r"\d+")
 _CALLER = ("authorization", "x-api-key", "x-goog-api-key", "user-agent")
 _MOST_REMEMBERED = 10_000
 _MOST_OPENINGS = 32
-_END = 256
-_ALIKE = 0.7
 _RANDOM_ID = 20
 
 
@@ -63,7 +58,7 @@ class Conversations:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._known: Recent[int, Conversation] = Recent(_MOST_REMEMBERED)
-        self._openings: Recent[Conversation, tuple[int, str]] = Recent(_MOST_OPENINGS)
+        self._openings: Recent[Conversation, tuple[int, Opening]] = Recent(_MOST_OPENINGS)
         self._main: Conversation | None = None
         self._main_tools = b""
         self._tools_seen = False
@@ -133,19 +128,17 @@ class Conversations:
 
     def _alike(self, request: Request, caller: int) -> Conversation:
         last = request.keyed_before(len(request.keys))
-        text = "" if last is None else request.message(last).text
-        ends = text[:_END] + text[_END:][-_END:]
-        # In a short prompt, another figure is another task: "summarise ticket 17".
-        figures = tuple(_FIGURE.findall(_ATTEMPT.sub("", text))) if len(text) < _END else ()
-        caller = hash((caller, request.has_tools, figures))
+        opening = Opening("" if last is None else request.message(last).text)
+        # A subagent may be given much the same words as its parent, but not the same tools.
+        caller = hash((caller, request.tools()))
         scores = {
-            conversation: Indel.normalized_similarity(ends, other, score_cutoff=_ALIKE)
+            conversation: opening.rewords(other)
             for conversation, (owner, other) in self._openings.entries.items()
             if owner == caller
         }
         best = max(scores, key=scores.__getitem__, default=None)
         found = best if best and scores[best] else _new()
-        self._openings.put(found, (caller, ends))
+        self._openings.put(found, (caller, opening))
         return found
 
 

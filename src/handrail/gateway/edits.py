@@ -100,7 +100,7 @@ class Edits:
                 for name in sorted(stored, key=int):
                     self._absorb(int(name), stored[name])
                 return
-            while True:
+            while not self._session.policy.root:  # A run's requests go to no other gateway.
                 number = self._count
                 if not (batch := await self._ask(partial(shelf.get, space, str(number)))):
                     return

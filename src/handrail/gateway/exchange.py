@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from handrail.core.calls import Call
 from handrail.core.events import Prompt
 from handrail.core.rulings import Ruling
-from handrail.gateway.briefing import Meanwhile, brief
+from handrail.gateway.briefing import Baseline, Meanwhile, brief
 from handrail.gateway.conversations import Conversations
 from handrail.gateway.edits import Link, StoredEdits
 from handrail.gateway.history import History, thread_of
@@ -49,6 +49,11 @@ class Shared:
     reader: Reader = field(default_factory=Reader)
     without_usage: set[str] = field(default_factory=set)
     """The providers that reject `stream_options`."""
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        """Who has yet to hear of the failing check."""
+        return Baseline(self.session)
 
     @cached_property
     def trimming(self) -> Trimming:
@@ -113,7 +118,7 @@ class Exchange:
         session, conversation = self._session, self._conversation
         history = History(self._request, await self._shared.edits.of(thread_of(self._request)))
         review = Review(session, conversation, self._request)
-        ruling = await brief(session, conversation, history, self._meanwhile)
+        ruling = await brief(session, conversation, history, self._shared.baseline, self._meanwhile)
         if ruling.allowed:
             trimming = self._shared.trimming
             self._trimmed = trimming.trim(conversation, history, self._relay.model, self._url)

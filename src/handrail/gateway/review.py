@@ -50,7 +50,8 @@ class Review:
         self._asked_again += 1
         if not self._conversation.side:
             self._session.replied(reply.text, len(reply.calls), self._conversation.name)
-        if not self._request.has_tools or several_choices(self._request):
+        # Gemini's tools may be declared in cached content, where we cannot see them.
+        if not (self._request.has_tools or reply.calls) or several_choices(self._request):
             return Findings()
         if replies.hands_in(reply.calls) and (told := self._told(await self._finishing())):
             return Findings(refused={0: told})
@@ -97,7 +98,15 @@ class Review:
             nudge = replies.call_as_text(session.steps, reply.text, self._tools()[1])
             if nudge.interventions:
                 return session.enact(nudge, name)
-        return await self._finishing()
+        return SILENCE if self._summarising() else await self._finishing()
+
+    def _summarising(self) -> bool:
+        """A host that compacts its history may ask for the summary with its tools declared."""
+        request = self._request
+        last = request.keyed_before(len(request.keys))
+        if not (self._session.may_send_back and last and request.turn_before(last)):
+            return False
+        return replies.asks_for_summary(request.message(last).text)
 
     async def _finishing(self) -> Ruling:
         ours = self._conversation.name == MAIN and "finishing" not in self._session.hooked

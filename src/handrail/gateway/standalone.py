@@ -1,5 +1,6 @@
 """The gateway alone, for agents started elsewhere: who may call it, and where each path leads."""
 
+import functools
 import ipaddress
 import secrets
 import socket
@@ -71,6 +72,7 @@ def default_upstream(path: str, headers: Mapping[str, str], dialect: Dialect | N
     return _CHATGPT if "chatgpt-account-id" in headers else _OPENAI
 
 
+@functools.lru_cache(maxsize=16)
 def is_loopback(host: str) -> bool:
     """Whether a name or address can only mean this machine."""
     try:

@@ -14,7 +14,7 @@ MOST_REPLY_BYTES = 256 << 20
 TOKEN_HEADER = "x-handrail-token"
 # These describe one connection or one encoding, and each side of the gateway has its own.
 _OWN_HEADERS = (
-    *("host", "connection", "keep-alive", "te", "trailer", "upgrade", "expect"),
+    *("host", "connection", "keep-alive", "te", "trailer", "upgrade", "http2-settings", "expect"),
     *("proxy-authorization", "proxy-connection", "proxy-authenticate"),
     *("transfer-encoding", "content-length", "content-encoding", "accept-encoding"),
     *(TOKEN_HEADER, "x-handrail-conversation"),

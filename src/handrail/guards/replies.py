@@ -7,6 +7,9 @@ from handrail.core.calls import Call
 from handrail.core.rulings import SILENCE, Intervention, Ruling
 
 _HAND_IN = re.compile(r"""\s*echo\s+["']?COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT""")
+_SUMMARY = re.compile(
+    r"(?i)summar(?:y of|i[sz]e|i[sz]ing) (?:the|this|our) (?:\w+ ){0,2}(?:conversation|session)"
+)
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 _TAGGED_CALL = re.compile(
     r"""^[ \t]*(?:<tool_call>\s{0,9}(?:\{\s{0,9}"name":\s?"|<function=)?|<function=|<invoke\ name="
@@ -27,6 +30,11 @@ def hands_in(calls: Sequence[Call]) -> bool:
         return False
     command = calls[0].arguments.get("command")
     return isinstance(command, str) and _HAND_IN.match(command) is not None
+
+
+def asks_for_summary(prompt: str) -> bool:
+    """The reply to such a prompt ends without a call, and is no claim to be done."""
+    return _SUMMARY.search(prompt) is not None
 
 
 def call_as_text(step: int, text: str, tools: Collection[str]) -> Ruling:

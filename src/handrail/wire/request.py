@@ -10,7 +10,7 @@ from handrail.wire.dialect import Dialect
 from handrail.wire.jsontext import Span, dumps, loads
 from handrail.wire.parts import Message, Role, ToolResult
 
-_MOST_KEPT = 256
+_KEPT_FOR_READS = 256
 _MOST_KEPT_BYTES = 20 << 20
 _BYTES_AN_ITEM = 250
 _PROBE_BYTES = 128
@@ -88,7 +88,9 @@ class Request:
 
     def keyed_before(self, end: int) -> int | None:
         """The last item before `end` that has a key."""
-        return next((index for index in range(end - 1, -1, -1) if self.keys[index]), None)
+        while end and not self.keys[end - 1]:
+            end -= 1
+        return end - 1 if end else None
 
     def key_before(self, end: int) -> str:
         """The name of the history before `end`."""
@@ -178,16 +180,16 @@ class Request:
 
 
 class Reader:
-    """Keeps each live conversation's last request, up to a bound in bytes."""
+    """Keeps each live conversation's last request, until it falls quiet or room runs out."""
 
     def __init__(self) -> None:
-        self._kept: dict[Request, tuple[int, bytes]] = {}
-        self._bytes = 0
+        self._kept: dict[Request, tuple[int, bytes, int]] = {}
+        self._bytes = self._reads = 0
 
     def read(self, dialect: Dialect, body: bytes) -> Request:
         """Read `body`, starting from the kept request that agrees with it furthest in."""
         best, furthest = None, -1
-        for kept, (at, probe) in reversed(self._kept.items()):
+        for kept, (at, probe, _) in reversed(self._kept.items()):
             if at > furthest and body.startswith(probe, at) and kept.dialect is dialect:
                 best, furthest = kept, at
                 if kept.turn_after(0).start < len(kept.spans) - 3:
@@ -199,10 +201,14 @@ class Reader:
             # Cache markers move about in the last two items.
             end = request.spans[max(len(request.spans) - 3, 0)][1]
             at = max(end - _PROBE_BYTES, 0)
-            self._kept[request] = (at, body[at:end])
+            self._kept[request] = (at, body[at:end], self._reads)
             self._bytes += _weight(request)
-        while len(self._kept) > _MOST_KEPT or self._bytes > _MOST_KEPT_BYTES:
-            self._drop(next(iter(self._kept)))
+        self._reads += 1
+        while self._kept:
+            oldest, (_, _, read) = next(iter(self._kept.items()))
+            if self._reads - read <= _KEPT_FOR_READS and self._bytes <= _MOST_KEPT_BYTES:
+                break
+            self._drop(oldest)
         return request
 
     def _drop(self, request: Request) -> None:

@@ -149,7 +149,8 @@ class Responses(OpenAI):
             failed = True if item.get("status") == "failed" else None
             call_id = item.get("call_id") or item.get("id") or ""
             body = item.get("output")
-            body = dumps(body).decode() if kind == "shell_call_output" else body
+            if kind == "shell_call_output":  # Its parts have no `text`, and are no pictures.
+                body = {"output": body}
             return Message("user", results=(result_of(call_id, body, ("output",), failed),))
         by_model = kind == "reasoning" or kind.endswith("_call")
         return Message("model" if by_model else "system", thinking=kind == "reasoning")

@@ -1,6 +1,7 @@
 """Read and write HTTP messages on one connection. Requests and responses differ only in a line."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Mapping
 from typing import Any, cast
@@ -89,6 +90,8 @@ class Connection(asyncio.Protocol):
         self._target = b""
         self._fields: list[tuple[str, str]] = []
         self._waiter: asyncio.Future[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._deadline = self._watched = math.inf
         self._writable = asyncio.Event()
         self._writable.set()
         self._unread = self._head_bytes = 0
@@ -113,16 +116,15 @@ class Connection(asyncio.Protocol):
             self.transport.resume_reading()
         self._unread = 0
         self._waiter = self._loop.create_future()
-        timer = self._loop.call_later(self.patience, self._fail, Silent())
-        try:
-            await self._waiter
-        finally:
-            timer.cancel()
+        self._deadline = self._loop.time() + self.patience
+        if self._deadline < self._watched:
+            self._watch()
+        await self._waiter
 
     def send(self, *pieces: bytes) -> None:
         """Write now, without joining the pieces."""
-        if not self.transport.is_closing():
-            self.transport.writelines(pieces)
+        if any(pieces) and not self.transport.is_closing():
+            self.transport.writelines([piece for piece in pieces if piece])
 
     async def drain(self) -> None:
         """Wait until the other side has made room for what was sent."""
@@ -152,6 +154,7 @@ class Connection(asyncio.Protocol):
             chunked = "chunked" in last.headers.get("transfer-encoding", "").lower()
             last.complete |= not (chunked or "content-length" in last.headers)
         self._fail(Broken("the connection broke"))
+        self._watch()
         self._writable.set()
         self.parser = self._newest = None  # Each refers back to us.
 
@@ -188,11 +191,23 @@ class Connection(asyncio.Protocol):
         except httptools.HttpParserUpgrade as upgrade:
             # Java offers HTTP/2 with each request, and llhttp then skips the body. We decline.
             offer = self._arrived.pop()
-            if not (offer.method and offer.headers.popall("connection", None)):
+            if not (offer.method and offer.headers.popall("connection", "")):
                 return self._fail(Malformed("it asks for a tunnel"))
             self.parser = type(self.parser)(self)
             again = head(f"{offer.method} {offer.target} HTTP/1.1", offer.headers)
             self._parse(again + data[upgrade.args[0] :])
+        return None
+
+    def _watch(self) -> None:
+        """One timer serves many waits: when it is due, it looks whether the deadline has moved."""
+        if self._timer:
+            self._timer.cancel()
+        self._watched = math.inf
+        if self._waiter and not self._waiter.done():
+            if self._loop.time() >= self._deadline:
+                return self._fail(Silent())
+            self._watched = self._deadline
+            self._timer = self._loop.call_at(self._deadline, self._watch)
         return None
 
     def _fail(self, failure: Broken) -> None:
