@@ -15,7 +15,7 @@ Ended = Literal["exited", "halted", "gave_up", "interrupted"]
 
 
 class FindingOutcome(Struct, frozen=True, kw_only=True):
-    """An item of a `fix` report's `fixed` or `gave_up` list."""
+    """An item of a `fix` report's `fixed`, `gave_up` or `left` list."""
 
     id: str
     title: str
@@ -127,6 +127,12 @@ class Resolved(Entry, frozen=True, kw_only=True, tag="finding"):
     fixed: bool
 
 
+class Untried(Entry, frozen=True, kw_only=True, tag="untried"):
+    """The findings that are still there when `fix` ends, and that no fix was tried on."""
+
+    findings: tuple[FindingOutcome, ...]
+
+
 class RunEnded(Entry, frozen=True, kw_only=True, tag="ended"):
     ended: Ended
     reason: str
@@ -148,5 +154,6 @@ Record = (
     | Allowed
     | Noticed
     | Resolved
+    | Untried
     | RunEnded
 )

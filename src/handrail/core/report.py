@@ -60,6 +60,7 @@ class Report(Struct, frozen=True, kw_only=True):
     """The signs that a run which went badly was stuck."""
     fixed: tuple[r.FindingOutcome, ...] = ()
     gave_up: tuple[r.FindingOutcome, ...] = ()
+    left: tuple[r.FindingOutcome, ...] = ()
 
     @property
     def exit_status(self) -> int:
@@ -122,6 +123,7 @@ def build_report(run: str, journal: Sequence[r.Record], *, live: bool = False) -
         stuck=() if live or start.job == "verify" else _signs_of_being_stuck(end, tool_calls),
         fixed=tuple(record.finding for record in all_of(r.Resolved) if record.fixed),
         gave_up=tuple(record.finding for record in all_of(r.Resolved) if not record.fixed),
+        left=tuple(finding for record in all_of(r.Untried) for finding in record.findings),
     )
 
 

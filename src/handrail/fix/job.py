@@ -45,8 +45,6 @@ class FixReport(Report, frozen=True, kw_only=True):
     findings_before: int | None
     findings_after: int | None
     """Both are None if the first scan failed."""
-    left: tuple[records.FindingOutcome, ...]
-    """Still there, and not tried."""
 
 
 def run_fix(
@@ -184,9 +182,7 @@ class _Job:
     def _conclude(self, stop: BaseException | None) -> FixReport:
         journal, ledger = self._session.journal, self.loop.ledger
         left = ledger.left("The run ended before it was tried.")
-        if left and not self._dry_run:
-            titles = "; ".join(finding.title for finding in left[:3])
-            journal.notice("LEFT", f"{len(left)} left untried, such as: {titles}")
+        journal.add(records.Untried(at=time.time(), findings=tuple(left)))
         ended, reason = self._ending(stop)
         with contextlib.suppress(HandrailError, OSError):
             self._project.finish(0)
@@ -203,7 +199,6 @@ class _Job:
         )
         journal.alerts.send("ended", f"{evidence.verdict}: {evidence.explanation}")
         fields = asdict(journal.report())
-        fields["left"] = tuple(left)
         remaining = sum(not finding.suppressed for finding in ledger.findings)
         return FixReport(
             **fields,
