@@ -3,8 +3,9 @@
 Handrail has its default guards, a budget, its SQLite journal and real prices. "Alone" is `handrail
 gateway`, which keeps its cap in the store and only warns of loops, so it judges results while the
 model thinks. "In a run" is `handrail run --scope` in a small repository: it judges each result
-before the request goes on, and each call before the agent gets it, and one step in three looks at
-the disk. (`benchmarks.checkpoints` has the wait on large repositories.)
+before the request goes on, and each call before the agent gets it. One call in three runs the
+tests, so the disk is scanned before and after it. Those requests have a row of their own (their
+target is in `benchmarks.checkpoints`), and count in a run's requests a second.
 
 Conversations are drawn afresh on each run from real source text. Each grows by one tool call and
 result a request, and every reply has the next call to check. Added latency is the median through
@@ -145,34 +146,51 @@ def post(connection, path, body):
     return taken * 1000
 
 
-def added(ports, size, dialect="chat", *, conversations=8, steps=12, **options):
-    """The milliseconds that each port adds to the first. A conversation starts a little small."""
-    times = {port: [] for port in ports}
+def timings(ports, size, dialect="chat", *, conversations=8, steps=12, **options):
+    """Whether each step may write, and each port's time for it. A conversation starts small."""
+    taken = []
     with contextlib.ExitStack() as stack:
-        connections = {port: stack.enter_context(connect(port)) for port in ports}
+        connections = [stack.enter_context(connect(port)) for port in ports]
         for _ in range(conversations):
             conversation = Conversation(dialect, size - min(size // 2, 1200 * steps), **options)
             for step in range(steps):
                 body = conversation.next()
-                for port, connection in connections.items():
-                    taken = post(connection, conversation.path, body)
-                    times[port] += [taken] if step else []
-    direct, *others = map(statistics.median, times.values())
-    return [other - direct for other in others]
+                times = [post(connection, conversation.path, body) for connection in connections]
+                taken += [(conversation.may_write, times)] if step else []
+    return taken
+
+
+def over_direct(taken, writing=(False, True)):
+    """The milliseconds that each port adds to the first."""
+    chosen = (times for may_write, times in taken if may_write in writing)
+    direct, *others = map(statistics.median, zip(*chosen, strict=True))
+    return [max(other - direct, 0.01) for other in others]
+
+
+def added(*args, **options):
+    return over_direct(timings(*args, **options))
+
+
+def compare(taken, what, peer, target):
+    """`taken` is of the provider, the gateway alone, a run's gateway and the peer."""
+    for how, place, writing, at_least in [
+        ("alone", 0, (False, True), target),
+        ("in a run", 1, (False,), target),
+        ("in a run, with a scan of the disk", 1, (True,), None),
+    ]:
+        *ours, theirs = over_direct(taken, writing)
+        measure = f"Added latency {what}, {how}, times less than {peer}"
+        detail = f"{ours[place]:.2f} ms, against {theirs:.2f} ms"
+        row(measure, theirs / ours[place], "x", at_least=at_least, detail=detail)
 
 
 def latency(gateways):
     ports = [DIRECT, *gateways.values(), PORTKEY]
-    added(ports, 20_000, conversations=30)
+    timings(ports, 20_000, conversations=30)
     for name, size in SIZES.items():
-        small = size < 10**5
-        *ours, theirs = added(
-            ports, size, conversations=48 if small else 16, steps=8 if small else 12
-        )
-        for how, taken in zip(gateways, ours, strict=True):
-            measure = f"Added latency at {name}, {how}, times less than Portkey"
-            detail = f"{taken:.2f} ms, against {theirs:.2f} ms"
-            row(measure, theirs / taken, "x", at_least=3 if small else 5, detail=detail)
+        conversations, steps, target = (48, 8, 3) if size < 10**5 else (12, 12, 5)
+        taken = timings(ports, size, conversations=conversations, steps=steps)
+        compare(taken, f"at {name}", "Portkey", target)
 
 
 def throughput(gateways):
@@ -255,13 +273,9 @@ def streaming(processes):
         LITELLM, LITELLM_PROGRAM, "--config", config, "--host", "127.0.0.1", "--port", LITELLM
     )
     processes.handrail(OURS_STREAM, DIRECT_STREAM)
-    gateways = {"alone": OURS_STREAM, "in a run": processes.run(DIRECT_STREAM)}
-    ports = [DIRECT_STREAM, *gateways.values(), LITELLM]
-    *ours, theirs = added(ports, 200_000, conversations=4, stream=True)
-    for how, taken in zip(gateways, ours, strict=True):
-        measure = f"Added latency on a 300-chunk stream, {how}, times less than LiteLLM"
-        detail = f"{taken:.2f} ms, against {theirs:.0f} ms"
-        row(measure, theirs / max(taken, 0.01), "x", at_least=30, detail=detail)
+    ports = [DIRECT_STREAM, OURS_STREAM, processes.run(DIRECT_STREAM), LITELLM]
+    taken = timings(ports, 200_000, conversations=4, stream=True)
+    compare(taken, "on a 300-chunk stream", "LiteLLM", 30)
 
 
 def repair_and_pricing():

@@ -76,6 +76,11 @@ class Conversation:
             last = last[:-3] + b',"cache_control":{"type":"ephemeral"}}]}'
         return self.head + b",".join([*self.items[:-1], last]) + self.tail
 
+    @property
+    def may_write(self):
+        """Whether the last request's newest call, or the one in its reply, could change a file."""
+        return COMMANDS[-1] in (self.command, following(self.mark)[1])
+
     def _text(self, size):
         start = self.random.randrange(len(prose()) - size)
         return prose()[start : start + size]
@@ -96,10 +101,10 @@ class Conversation:
     def _step(self):
         steps = []
         for _ in range(self.calls):
-            self.mark, command = following(self.mark)
+            self.mark, self.command = following(self.mark)
             id, arguments = (
                 f"call_{self.mark.decode()}",
-                {"command": command.format(self.mark.decode())},
+                {"command": self.command.format(self.mark.decode())},
             )
             steps.append((id, arguments, self._text(self.random.randrange(2 * self.output))))
         self.items += map(encode, _items(self.dialect, steps))

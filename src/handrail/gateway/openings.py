@@ -15,7 +15,8 @@ _ALIKE = 0.7
 _PASSAGE_WORDS = 8
 _INCIDENTAL = re.compile(
     r"(?i:attempt|try|again|round|variant|version|iteration|time)\W{0,3}\d+"
-    r"|\d+(?:st|nd|rd|th) (?:attempt|try|time)|\d+:\d\d[\d:.]*|\d[\d.]* ?(?:m?s|seconds?)\b"
+    r"|(?<![\d.])\d[\d.]*+"
+    r"(?:(?:st|nd|rd|th) (?:attempt|try|time)|:\d\d[\d:.]*| ?(?:m?s|seconds?)\b)"
 )
 _FIGURE = re.compile(r"\d+")
 _NAME = re.compile(

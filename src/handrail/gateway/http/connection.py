@@ -141,7 +141,8 @@ class Connection(asyncio.Protocol):
             return
         self._unread += len(data)
         self._head_bytes += len(data)
-        self._parse(data)
+        while data:
+            data = self._parse(data)
         if self._head_bytes > MOST_HEAD_BYTES:
             self._fail(Malformed("its headers are too long"))
         if self._unread > _MOST_UNREAD_BYTES:
@@ -183,7 +184,8 @@ class Connection(asyncio.Protocol):
         self._head_bytes, self._fields = 0, []
         cast(Message, self._newest).complete = True
 
-    def _parse(self, data: bytes) -> None:
+    def _parse(self, data: bytes) -> bytes:
+        """Gives what must be parsed again."""
         try:
             self.parser.feed_data(data)
         except httptools.HttpParserError:
@@ -191,12 +193,12 @@ class Connection(asyncio.Protocol):
         except httptools.HttpParserUpgrade as upgrade:
             # Java offers HTTP/2 with each request, and llhttp then skips the body. We decline.
             offer = self._arrived.pop()
-            if not (offer.method and offer.headers.popall("connection", "")):
-                return self._fail(Malformed("it asks for a tunnel"))
-            self.parser = type(self.parser)(self)
-            again = head(f"{offer.method} {offer.target} HTTP/1.1", offer.headers)
-            self._parse(again + data[upgrade.args[0] :])
-        return None
+            if offer.method and offer.headers.popall("connection", ""):
+                self.parser = type(self.parser)(self)
+                again = head(f"{offer.method} {offer.target} HTTP/1.1", offer.headers)
+                return again + data[upgrade.args[0] :]
+            self._fail(Malformed("it asks for a tunnel"))
+        return b""
 
     def _watch(self) -> None:
         """One timer serves many waits: when it is due, it looks whether the deadline has moved."""
