@@ -12,9 +12,12 @@ if TYPE_CHECKING:
     from handrail.supervisor.conversation import Conversation, Proposal
     from handrail.supervisor.halted import Halted
     from handrail.supervisor.library import Supervisor
+    from handrail.supervisor.streams import BrokenReply, ReplyReader
+    from handrail.wire.parts import Reply
 
 __version__ = "0.1.0"
 __all__ = [
+    "BrokenReply",
     "Call",
     "Contract",
     "Conversation",
@@ -22,6 +25,8 @@ __all__ = [
     "HandrailError",
     "Intervention",
     "Proposal",
+    "Reply",
+    "ReplyReader",
     "Report",
     "Result",
     "Ruling",
@@ -31,6 +36,7 @@ __all__ = [
 
 # Loaded on first use, so that `--help` does not pay for them.
 _HOMES = {
+    "BrokenReply": "supervisor.streams",
     "Call": "core.calls",
     "Contract": "core.contract",
     "Conversation": "supervisor.conversation",
@@ -38,6 +44,8 @@ _HOMES = {
     "HandrailError": "core.errors",
     "Intervention": "core.rulings",
     "Proposal": "supervisor.conversation",
+    "Reply": "wire.parts",
+    "ReplyReader": "supervisor.streams",
     "Report": "core.report",
     "Result": "core.calls",
     "Ruling": "core.rulings",

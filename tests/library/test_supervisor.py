@@ -258,3 +258,55 @@ def test_a_budget_that_saw_nothing_is_said(project):
     with Supervisor(project.root, budget=5, say=said.append) as guard:
         pass
     assert said == [guard.report.notices["BLIND"]]
+
+
+def caused(error, cause):
+    error.__cause__ = cause
+    return error
+
+
+class Refused(Exception):
+    status_code = 429
+
+
+@pytest.mark.parametrize(
+    ("error", "charged"),
+    [
+        (caused(RuntimeError("Connection error."), ConnectionResetError()), True),
+        (ValueError("The reply does not parse."), True),
+        (caused(RuntimeError("Connection error."), ConnectionRefusedError()), False),
+        (Refused(), False),
+    ],
+)
+def test_a_call_that_died_is_charged_unless_no_model_ran(project, error, charged):
+    def create(**_):
+        raise error
+
+    with Supervisor(project.root, budget=5, prices=PRICES) as guard, pytest.raises(type(error)):
+        guard.ask(create, model="scripted", messages=HELLO)
+    assert (guard.report.cost_usd > 0) is charged
+
+
+@pytest.mark.parametrize(("replies", "found"), [((4,), []), ((1, 1, 1), ["LOOP"])])
+def test_parallel_calls_with_no_ids_are_one_step(project, replies, found):
+    read = {"function": {"name": "read", "arguments": '{"path": "README.md"}'}}
+    with Supervisor(project.root) as guard:
+        for count in replies:
+            guard.expect([read] * count)
+            for _ in range(count):
+                guard.call(read, lambda *_: "The same text.")
+    assert codes(guard) == found
+
+
+def test_halts_that_come_together_end_the_block_quietly(project):
+    async def work(guard):
+        async def create(**_):
+            await asyncio.sleep(0.01)
+            return answering(prompt_tokens=10**6, completion_tokens=10**6)()
+
+        async with guard:
+            calls = [guard.aask(create, model="scripted", messages=[]) for _ in range(3)]
+            raise (await asyncio.gather(*calls, return_exceptions=True))[-1]
+
+    asyncio.run(work(guard := Supervisor(project.root, budget=0.01, prices=PRICES)))
+    assert codes(guard) == ["BUDGET_EXCEEDED"]

@@ -4,7 +4,8 @@ import time
 
 from handrail.core.records import Noticed
 from handrail.core.settings import Settings
-from handrail.store.housekeeping import MEGABYTE, prune, tidy
+from handrail.store.housekeeping import MEGABYTE, plan_file, prune, tidy
+from handrail.store.originals import Originals
 from handrail.store.store import open_store
 from tests.support.journals import ended, started
 
@@ -99,3 +100,26 @@ def test_after_prune_the_latest_run_can_still_be_undone(project):
     assert project.handrail("undo", "--yes").returncode == 0
     assert (project.root / "data.bin").read_bytes() == random.Random(3).randbytes(700_000)
     assert project.handrail("prune", "--keep-days", "soon").returncode == 2
+
+
+def test_a_saved_plan_goes_with_its_run(tmp_path):
+    (tmp_path / "plans").mkdir()
+    for name, age in [("old", 50), ("latest", 40)]:
+        record_run(tmp_path, None, name, tmp_path, age)
+        plan_file(tmp_path, name).touch()
+    with open_store(tmp_path, None) as store:
+        prune(store, tmp_path, 30, 1 << 30)
+    assert [plan.stem for plan in (tmp_path / "plans").iterdir()] == ["latest"]
+
+
+def test_what_a_live_run_may_recall_stays(tmp_path):
+    kept = tmp_path / "originals" / ("a" * 16)
+    with open_store(tmp_path, None) as store:
+        store.start_run("live", started(tmp_path, time.time() - 60))
+        Originals(tmp_path).save(kept.name, "A result.")
+        prune(store, tmp_path, 0, 1 << 30)
+        assert kept.exists()
+        store.append("live", ended())
+    with open_store(tmp_path, None) as store:
+        prune(store, tmp_path, 0, 1 << 30)
+    assert not kept.exists()

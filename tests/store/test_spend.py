@@ -233,3 +233,24 @@ def test_nearing_and_reaching_a_daily_cap_alert_once_each(tmp_path):
     alerts = [json.loads(line) for line in (tmp_path / "alerts").read_text().splitlines()]
     assert [alert["state"] for alert in alerts] == ["near_cap", "halted"]
     assert alerts[0]["message"] == "$8.00 of the $10.00 budget is spent."
+
+
+def test_input_that_a_router_adds_is_reserved_for_though_a_loose_limit_hid_it(tmp_path):
+    padded = Usage(input=4000, output=1000)
+
+    async def one(spend, limit):
+        got = await reserve(spend, max_output=limit)
+        if not isinstance(got, Ruling):
+            await asyncio.sleep(0.001)
+            await spend.settle(got, padded)
+
+    with spending(tmp_path, budget=22) as (spend, _):
+        asyncio.run(one(spend, 100_000))
+        together(one(spend, 1000) for _ in range(20))
+    assert spend.spent_usd == 25
+
+
+def test_a_tiny_budget_is_named_in_full(tmp_path):
+    with spending(tmp_path, budget=1e-7) as (spend, _):
+        asyncio.run(call(spend))
+        assert "$0.0000001 is used up" in asyncio.run(reserve(spend)).message

@@ -5,23 +5,21 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from json import JSONDecodeError
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from handrail import BrokenReply, Halted, HandrailError, Reply, ReplyReader
 from handrail.agent.model import Model
-from handrail.core.calls import Call
-from handrail.core.errors import HandrailError
 from handrail.gateway.server import serve
-from handrail.supervisor.halted import Halted
-from handrail.supervisor.session import MAIN, Session
-from handrail.wire.dialects import ANTHROPIC, CHAT
-from handrail.wire.jsontext import Json
-from handrail.wire.parts import Reply
 
+if TYPE_CHECKING:
+    from handrail.supervisor.session import Session
+
+Json = dict[str, Any]
+MAIN = "main"
 _WAITS = (0.5, 1, 2, 4, 8)
 _LONGEST_WAIT = 60
 _MOST_OUTPUT = 16_000
-_OVERFLOW = ("context length", "context_length", "context window", "context size", "too long")
+_OVERFLOW = ("context length", "context_length", "context window", "context size", "is too long")
 
 
 class ModelFailed(HandrailError):
@@ -42,11 +40,12 @@ class Said:
 
 @contextlib.asynccontextmanager
 async def connect(
-    session: Session, model: Model, say: Callable[[str], None] = lambda message: None
+    session: "Session", model: Model, say: Callable[[str], None] = lambda message: None
 ) -> AsyncIterator["Client"]:
     """A client whose calls are capped, priced and journalled. `say` hears of each retry.
 
     The caller rules on tool calls itself, as a host's hooks do, so the gateway leaves them alone.
+    The gateway answers a halted run with an error, which leaves this block as `Halted`.
     """
     sdk = import_module(model.provider)
     hooked = session.hooked
@@ -63,26 +62,30 @@ async def connect(
         session.hooked = {"opening", "calls", "results", "finishing"}
         try:
             async with client:
-                yield Client(session, model, client, say)
+                yield Client(model, client, say, session.journal.clean)
+        except ModelFailed:
+            if session.halt:
+                raise Halted(session.halt) from None
+            raise
         finally:
             session.hooked = hooked
 
 
 class Client:
-    """Raises `Halted` once the run is over, and `ModelFailed` when retries do not help."""
+    """Raises `ModelFailed` when retries do not help. `clean` takes credentials out of a text."""
 
     def __init__(
-        self, session: Session, model: Model, sdk: Any, say: Callable[[str], None]
+        self, model: Model, sdk: Any, say: Callable[[str], None], clean: Callable[[str], str]
     ) -> None:
         self.model = model
-        self.dialect = CHAT if model.provider == "openai" else ANTHROPIC
         self.most_output = _MOST_OUTPUT
-        self._session, self._sdk, self._say = session, sdk, say
+        self._chat = model.provider == "openai"
+        self._sdk, self._say, self._clean = sdk, say, clean
         self._counts_tokens = True
 
     async def complete(self, system: str, prompt: str) -> Reply:
         """One plain call with no tools, never paid for twice. It may be empty or `cut_off`."""
-        return (await self.ask(system, [self.dialect.said(prompt)], once=True)).reply
+        return (await self.ask(system, [from_user(prompt)], once=True)).reply
 
     async def ask(
         self,
@@ -116,7 +119,7 @@ class Client:
 
     def results(self, results: Sequence[tuple[str, str]]) -> list[Json]:
         """The items that answer one reply's calls, from each call's id and text."""
-        if self.dialect is CHAT:
+        if self._chat:
             return [{"role": "tool", "tool_call_id": id, "content": text} for id, text in results]
         blocks = [{"type": "tool_result", "tool_use_id": id, "content": t} for id, t in results]
         return [{"role": "user", "content": blocks}] if blocks else []
@@ -129,51 +132,41 @@ class Client:
         conversation: str,
         on_text: Callable[[str], None],
     ) -> Said:
-        if self.dialect is CHAT:
-            create, request = self._sdk.chat.completions.create, _chat(system, messages, tools)
+        if self._chat:
+            api, request = self._sdk.chat.completions, _chat(system, messages, tools)
             request |= {"stream_options": {"include_usage": True}} if self._counts_tokens else {}
         else:
-            create, request = self._sdk.messages.create, _anthropic(system, messages, tools)
+            api, request = self._sdk.messages, _anthropic(system, messages, tools)
             request["max_tokens"] = self.most_output
         headers = {"x-handrail-conversation": conversation}
-        stream = self.dialect.stream()
-        events = await create(model=self.model.name, stream=True, extra_headers=headers, **request)
-        async with events:
-            async for event in events:
-                stream.take(data := event.to_dict(warnings=False))
-                delta = (data.get("choices") or [data])[0].get("delta") or {}
-                if isinstance(text := delta.get("text") or delta.get("content"), str):
-                    on_text(text)
-        if not stream.complete:
-            raise EOFError("the reply ended early")
-        reply = self.dialect.reply(whole := stream.whole())
-        # Arguments that are not JSON would fail every later request.
-        broken = {
-            position: Call(call.id, call.name, {})
-            for position, call in enumerate(reply.calls)
-            if isinstance(call.arguments, str)
-        }
-        return Said(reply, self.dialect.replay(self.dialect.amend(whole, broken)))
+        reader = ReplyReader(self.model.provider)
+        async with api.with_streaming_response.create(
+            model=self.model.name, stream=True, extra_headers=headers, **request
+        ) as response:
+            async for chunk in response.iter_bytes():
+                on_text(reader.feed(chunk))
+        rest, reply, items = reader.finish()
+        on_text(rest)
+        return Said(reply, items)
 
     def _failures(self) -> tuple[type[Exception], ...]:
         """An SDK lets its transport's errors through once a stream has begun."""
         transport = import_module("httpx2").TransportError
         provider = import_module(self.model.provider).APIError
-        return provider, transport, EOFError, JSONDecodeError
+        return provider, transport, BrokenReply
 
     def _worth_retrying(self, error: Exception) -> str:
         """The cause, in a sentence. Raises if another try would go the same way."""
-        if self._session.halt:
-            raise Halted(self._session.halt) from None
         status = getattr(error, "status_code", 200)
-        detail = self._session.journal.clean(_detail(error))[:500].rstrip(".")
-        if status == 200:
-            return f"The model's reply broke off: {detail}."
+        detail = self._clean(_detail(error))[:500].rstrip(".")
         cause = f"The provider answered {status}: {detail}."
-        if status in (408, 409, 429) or status >= 500:
-            return cause
-        if status == 413 or any(sign in detail.lower() for sign in _OVERFLOW):
+        if status == 200:
+            cause = f"The model's reply broke off: {detail}."
+        # A local server may report an overflow as its own fault, or inside the stream.
+        if status == 413 or (status != 429 and any(sign in detail.lower() for sign in _OVERFLOW)):
             raise ContextFull(cause) from None
+        if status in (200, 408, 409, 429) or status >= 500:
+            return cause
         advice = {
             401: f" {'Check' if self.model.key else 'Set'} {self.model.key_variable}.",
             404: " Check the model's name and --upstream.",
@@ -181,6 +174,11 @@ class Client:
         if detail.startswith("Handrail: Cannot reach"):  # The gateway has told the person why.
             cause = "The provider cannot be reached."
         raise ModelFailed(cause + advice.get(status, "")) from None
+
+
+def from_user(text: str) -> Json:
+    """A message of plain text."""
+    return {"role": "user", "content": text}
 
 
 def _chat(system: str, messages: Sequence[Json], tools: Sequence[Json]) -> Json:
@@ -204,7 +202,7 @@ def _anthropic(system: str, messages: Sequence[Json], tools: Sequence[Json]) -> 
 def _detail(error: Exception) -> str:
     body = getattr(error, "body", None)
     while isinstance(body, dict):
-        body = body.get("error") or body.get("message")
+        body = body.get("error") or body.get("message") or body.get("detail")
     return str(body or error) or "the connection was lost"
 
 

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from handrail.core.errors import HandrailError
+from handrail import HandrailError
 from handrail.core.paths import is_cache
 
 _LARGEST = 32 << 20

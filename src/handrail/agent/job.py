@@ -7,19 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from handrail import Contract, HandrailError, Report, Supervisor, UsageError
 from handrail.agent import planner, prompts
-from handrail.agent.client import ModelFailed, connect
+from handrail.agent.client import MAIN, ModelFailed, connect
 from handrail.agent.loop import Loop, Role
 from handrail.agent.model import Model
 from handrail.agent.person import Person, is_yes, own_words
 from handrail.agent.tools import Tools
-from handrail.config.contract import save_contract
-from handrail.config.places import state_folder
-from handrail.core.contract import Contract
-from handrail.core.errors import HandrailError, UsageError
-from handrail.core.report import Report
-from handrail.supervisor.library import Supervisor
-from handrail.supervisor.session import MAIN
 
 _UNKNOWN_WINDOW = 32_000
 _LONGEST_RESULT = 30_000
@@ -68,36 +62,21 @@ class Agent:
     def _supervised(self, job: Callable[[], Awaitable[object]]) -> Report:
         """However the job ends, the work is checkpointed and the report says why."""
         with contextlib.suppress(ModelFailed, KeyboardInterrupt), self.guard:
-            asyncio.run(self._until_halted(job))
+            asyncio.run(self._connected(job))
         try:
             return self.guard.report
         except UsageError:
             raise KeyboardInterrupt from None  # It came before there was a run to report on.
 
-    async def _until_halted(self, job: Callable[[], Awaitable[object]]) -> None:
-        """A halt may come from the clock or from `handrail give-up`, while a command runs."""
-        session, loop = self.guard.session, asyncio.get_running_loop()
-        window = self.window or session.spend.prices.context_window(self.model.name)
-        window = window or _UNKNOWN_WINDOW
+    async def _connected(self, job: Callable[[], Awaitable[object]]) -> None:
+        window = self.window or self.guard.context_window(self.model.name) or _UNKNOWN_WINDOW
         self._tools = Tools(
             self.guard, self.model, self.person, self.yes, min(_LONGEST_RESULT, window * 2 // 3)
         )
-        async with connect(session, self.model, self.person.say) as client:
+        async with connect(self.guard.session, self.model, self.person.say) as client:
             client.most_output = min(client.most_output, window // 4)
             self._loop = Loop(self.guard, client, self.person, window)
-            working = asyncio.ensure_future(job())
-
-            def stop() -> None:
-                loop.call_soon_threadsafe(working.cancel)
-
-            session.on_halt = stop
-            try:
-                await working
-            except asyncio.CancelledError:
-                if not session.halt:
-                    raise
-            finally:
-                session.on_halt = lambda: None
+            await self.guard.until_halted(job())
 
     async def _work(self, plan_first: bool) -> None:
         brief = self.guard.brief(self._briefing())
@@ -135,16 +114,12 @@ class Agent:
                 return ""
             brief += f"\n\nAn earlier plan:\n{contract.text}\nThe user asked for a change: {wish}"
         self.guard.narrow(contract)
-        self.guard.session.journal.notice("CONTRACT", f"It worked under the plan in {path}")
+        self.guard.notice("CONTRACT", f"It worked under the plan in {path}")
         return f"You now work under this contract. Change no other file.\n{terms}"
 
     async def _plan(self, brief: str) -> Plan:
-        """A plan is kept with Handrail's state: no change to the project, and out of reach."""
         contract = await planner.plan(self._loop, self._tools, self.task, brief)
-        path = state_folder() / "plans" / f"{self.guard.session.journal.run_id}.json"
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        save_contract(contract, path)
-        self.planned = Plan(contract, planner.described(contract, self.guard.session.policy), path)
+        self.planned = Plan(contract, self.guard.terms(contract), self.guard.save(contract))
         return self.planned
 
     def _briefing(self) -> str:

@@ -7,17 +7,10 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from handrail.agent.client import Client, ContextFull, ModelFailed, Said
-from handrail.agent.history import History
+from handrail import Call, Conversation, Halted, HandrailError, Reply, Result, Supervisor
+from handrail.agent.client import MAIN, Client, ContextFull, Json, ModelFailed, Said
+from handrail.agent.history import History, size_of
 from handrail.agent.person import Person
-from handrail.core.calls import Call, Result
-from handrail.core.errors import HandrailError
-from handrail.supervisor.conversation import Conversation
-from handrail.supervisor.halted import Halted
-from handrail.supervisor.library import Supervisor
-from handrail.supervisor.session import MAIN
-from handrail.wire.jsontext import Json, dumps
-from handrail.wire.parts import Reply
 
 _MOST_BAD_REPLIES = 4
 # The gateway's words, which it gives in place of a reply once it has asked three times itself.
@@ -51,8 +44,8 @@ class Loop:
     async def run(self, role: Role, task: str) -> None:
         """Converse until the role is done. Raises Halted or ModelFailed."""
         conversation = self.guard.subagent(role.name, role.schemas)
-        fixed = len(role.system) + len(dumps(role.schemas))
-        history = History(task, self.guard.session, self.client, self.window, fixed)
+        fixed = len(role.system) + size_of(role.schemas)
+        history = History(task, self.guard, self.client, self.window, fixed)
         bad_replies = 0
         while not role.done():
             turn = history.add(await self._reply(role, history))
@@ -92,8 +85,8 @@ class Loop:
     async def _result(self, role: Role, conversation: Conversation, call: Call) -> str:
         """A tool that the role was not offered is refused here, whatever the model calls it."""
         proposal = await conversation.apropose(call)
-        if halt := self.guard.session.halt:
-            raise Halted(halt)
+        if halts := [one for one in proposal.ruling.interventions if one.effect == "halt"]:
+            raise Halted(halts[0])
         who = "" if role.name == MAIN else role.name
         self.person.show(f"{who}> {proposal.name} {_subject(proposal.arguments)}".rstrip())
         if not proposal.allowed:

@@ -2,10 +2,12 @@
 
 import os
 from dataclasses import dataclass, field
+from typing import Literal, cast
 from urllib.parse import urlsplit
 
-from handrail.core.errors import UsageError
+from handrail import UsageError
 
+Provider = Literal["openai", "anthropic"]
 _HOSTED = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 KEY_VARIABLES = ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
@@ -14,7 +16,7 @@ KEY_VARIABLES = ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "ANTHROPIC_API_KEY", "ANT
 class Model:
     """`key` is empty for a server that needs none."""
 
-    provider: str
+    provider: Provider
     name: str
     upstream: str
     key: str = field(repr=False)
@@ -39,7 +41,8 @@ def choose_model(text: str, upstream: str | None = None) -> Model:
     prefix, hosted = provider.upper(), _HOSTED[provider]
     own = "" if upstream else os.environ.get(f"{prefix}_BASE_URL", "").strip()
     upstream, key = upstream or own or hosted, os.environ.get(f"{prefix}_API_KEY", "").strip()
-    model = Model(provider, name, upstream, key, exact=bool(urlsplit(own).path.strip("/")))
+    exact = bool(urlsplit(own).path.strip("/"))
+    model = Model(cast("Provider", provider), name, upstream, key, exact)
     if not (model.key.isascii() and model.key.isprintable()):
         raise UsageError(f"{model.key_variable} holds a character that no key has. Set it again.")
     if not model.key and urlsplit(upstream).hostname == urlsplit(hosted).hostname:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from handrail.wire.jsontext import Json
+from handrail.agent.client import Json
 
 WORKER = """You are a coding agent in the project at {root}. Do the user's task with the tools.
 Read the code before you change it, make the smallest change that solves the real cause, and \

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from handrail.agent.client import Json
 from handrail.agent.person import Person
-from handrail.wire.jsontext import Json
 
 _NOBODY = (
     "Nobody is at the terminal to answer. Choose the safest reasonable option and say which, "

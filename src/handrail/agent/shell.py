@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from handrail import Result
 from handrail.agent.model import KEY_VARIABLES, Model
-from handrail.core.calls import Result
 from handrail.process.tree import process_tree
 from handrail.run.live import agent_environment
 

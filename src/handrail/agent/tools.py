@@ -5,16 +5,11 @@ import re
 from pathlib import Path
 from typing import Any
 
+from handrail import HandrailError, Result, Supervisor
 from handrail.agent import files, questions, shell
 from handrail.agent.model import Model
 from handrail.agent.person import Person, is_yes, own_words
 from handrail.agent.prompts import NO_SHELL
-from handrail.config.places import state_folder
-from handrail.core.calls import Result
-from handrail.core.errors import HandrailError
-from handrail.core.paths import matches
-from handrail.store.originals import Originals
-from handrail.supervisor.library import Supervisor
 
 _RECALL = re.compile(r"\s*handrail recall (\w+)\s*")
 _GREP = ("git", "-c", "core.quotePath=off", "grep", "--no-index", "--exclude-standard", "-nIP")
@@ -30,7 +25,7 @@ class Tools:
         self._env = shell.environment(model, guard.control)
 
     async def read(self, path: str, offset: int = 1, limit: int = 0, **_: Any) -> str:
-        if recalled := _recalled(path):
+        if recalled := self._recalled(path):
             return recalled
         place = await self._place("read", path)
         return files.read(place, max(int(offset), 1), int(limit) or None, self._most)
@@ -64,7 +59,7 @@ class Tools:
         return files.write(await self._place("write", path), content)
 
     async def shell(self, command: str, timeout: int = 0, **_: Any) -> Result | str:
-        if recalled := _recalled(command):
+        if recalled := self._recalled(command):
             return recalled
         if not self._yes:
             answer = await self._person.ask("Run it? [y]es, [n]o, [a]lways, or say why not: ")
@@ -78,11 +73,15 @@ class Tools:
     async def ask_user_question(self, **arguments: Any) -> str:
         return await questions.ask(self._person, arguments["questions"])
 
+    def _recalled(self, text: str) -> str:
+        """Trimming names this command, so it must work where there is no shell."""
+        found = _RECALL.fullmatch(text)
+        return self._guard.recall(found[1]) if found else ""
+
     async def _place(self, verb: str, path: str) -> Path:
         """Outside the project, only what a person has named or now permits."""
-        root, policy = self._guard.root, self._guard.session.policy
-        place = Path(os.path.realpath(root / os.path.expanduser(path)))
-        if place.is_relative_to(root) or matches((*policy.scope, *policy.allowed), str(place)):
+        place = Path(os.path.realpath(self._guard.root / os.path.expanduser(path)))
+        if self._guard.permits(place):
             return place
         answer = await self._person.ask(f"Let it {verb} {place}, outside the project? [y/N] ")
         if is_yes(answer):
@@ -96,9 +95,3 @@ class Tools:
 def _declined(answer: str) -> str:
     words = own_words(answer)
     return "The user said no" + (f": {words}" if words else ". Find another way, or call give_up.")
-
-
-def _recalled(text: str) -> str:
-    """Trimming names this command, so it must work where there is no shell."""
-    found = _RECALL.fullmatch(text)
-    return Originals(state_folder()).read(found[1]).decode() if found else ""

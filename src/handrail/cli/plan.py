@@ -32,7 +32,7 @@ def command(output: Path | None, json_output: bool, **given: Any) -> int:
 
     \b
     handrail plan "add rate limiting" --model openai:gpt-5 -o plan.json
-    handrail run --contract plan.json -- claude
+    handrail run --contract plan.json -- claude "Follow plan.json"
     """
     from handrail.cli.outcome import prepare_to_report
     from handrail.config.contract import save_contract
@@ -53,4 +53,5 @@ def command(output: Path | None, json_output: bool, **given: Any) -> int:
     saved = shlex.quote(str(output or path))
     say(f"Saved the contract in {saved} (cost: {money(report.cost_usd)}).")
     say(f"Work under it: handrail run --contract {saved} -- AGENT")
+    say("That only arms the lock, so name the plan's file in the agent's prompt.")
     return 0

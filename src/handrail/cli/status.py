@@ -122,6 +122,8 @@ def _row(run: Run) -> tuple[str, str, str, str, str, str, str, str]:
 
 
 def _state(run: Run) -> str:
+    if not run.live and run.job == "gateway":
+        return "killed" if run.killed else "stopped"
     if not run.live:
         ending = "killed" if run.killed else run.ended
         return _one_line(f"{run.verdict}" if ending == "exited" else f"{ending}, {run.verdict}")
@@ -137,8 +139,8 @@ def _spend(run: Run) -> str:
     own += "*" if run.cost_is_api_equivalent else ""
     if run.budget_usd is None:
         return own
-    if run.budget_spent_usd is None:
-        return f"{own} of {money(run.budget_usd)}"
+    if run.budget_spent_usd is None:  # An ended run had only a part of a shared cap.
+        return own if run.budget_period else f"{own} of {money(run.budget_usd)}"
     period = {"day": "today", "month": "this month"}.get(run.budget_period or "", "in all")
     name = _one_line(run.budget_name or "shared")
     return f"{own} ({name}: {money(run.budget_spent_usd)} of {money(run.budget_usd)} {period})"

@@ -54,6 +54,8 @@ class Finished(Struct, frozen=True, kw_only=True):
     """Identifies the project's content afterwards. None where no disk is watched."""
     at: float | None = None
     """Seconds on any steady clock. None where a log has no times."""
+    private: frozenset[int] = frozenset()
+    """The steps whose results must not be quoted."""
 
 
 class Changed(Struct, frozen=True, kw_only=True):

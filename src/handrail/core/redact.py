@@ -37,6 +37,10 @@ _NOT_A_SECRET = (
     r"|(?:true|false|none|null|nil|undefined|yes|no|on|off|str|secretstr|string|bytes|int|bool|any|await|new"
     r"|required|optional|read|write|include|inherit|\d{1,3})$"
 )
+_CREDENTIAL_FILE = (
+    r"(?is)\.env(?!.*(?:example|sample|template))(?:\..*)?|\.netrc|\.pgpass"
+    r"|id_(?:rsa|dsa|ecdsa|ed25519)|.*\.(?:pem|key)"
+)
 
 
 def _mask(found: re.Match[str]) -> str:
@@ -180,6 +184,11 @@ _RULES: tuple[_Rule, ...] = (
 @cache
 def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.ASCII)
+
+
+def holds_credentials(path: str) -> bool:
+    """Whether a file's name says that nothing in it may be shown."""
+    return bool(_compiled(_CREDENTIAL_FILE).fullmatch(path.rpartition("/")[2]))
 
 
 def secrets_in(environment: Mapping[str, str]) -> list[str]:

@@ -28,6 +28,11 @@ class Intervention(Struct, frozen=True, kw_only=True):
     delivered: bool = False
 
     @property
+    def finding(self) -> str:
+        """The message for a person, who has no use for the agent's way to give up."""
+        return self.message.removesuffix(GIVE_UP).rstrip()
+
+    @property
     def label(self) -> str:
         """Opens the text that the model gets. Plain ASCII, so it can be found in a request."""
         return f"{self.code} (Handrail, step {self.step})"

@@ -5,6 +5,7 @@ import re
 from msgspec import Struct
 
 from handrail.core.calls import Step
+from handrail.core.events import Finished
 from handrail.guards.outcomes import Outcome
 
 _WORDING = 256
@@ -74,7 +75,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     """Which alarm of its loop the call raised, if it raised one."""
 
 
-def attempt_of(step: Step, outcome: Outcome, turn: int, at: float | None) -> Attempt:
+def attempt_of(step: Step, outcome: Outcome, turn: int, event: Finished) -> Attempt:
     """The facts that need no history."""
     action, wording = step.action, _wording(step)
     subject = action.subject[: 2 * _WORDING].strip().partition("\n")[0]
@@ -96,7 +97,7 @@ def attempt_of(step: Step, outcome: Outcome, turn: int, at: float | None) -> Att
         verbatim=hash(step.result.text),
         outcome=outcome.key,
         error=outcome.error,
-        quote=outcome.quote,
+        quote="" if step.index in event.private and not outcome.refused else outcome.quote,
         refused=outcome.refused,
         reads=not action.may_write,
         runs=action.kind == "shell" and action.may_write,
@@ -108,7 +109,7 @@ def attempt_of(step: Step, outcome: Outcome, turn: int, at: float | None) -> Att
         sleeps=sleeps,
         waits=waits,
         quiet=len(outcome.text) < _SHORT,
-        at=at,
+        at=event.at,
     )
 
 

@@ -1,9 +1,10 @@
 """When a model call may go ahead under a cap, and what is said when it may not."""
 
 import json
+from decimal import Decimal
 
 from handrail.core.rulings import Intervention, Ruling
-from handrail.core.usage import Rates
+from handrail.core.usage import Rates, Usage
 
 NEAR = 0.8
 """The share of the cap at which the person is alerted."""
@@ -26,6 +27,17 @@ def worst_cost(
     # Only a provider that charges more for a cache write has the one-hour kind.
     dearest = tariff.cache_write_1h if tariff.cache_write > tariff.input else tariff.input
     return (context * dearest + output * tariff.output) / 1e6 + rates.request
+
+
+def unforetold(
+    rates: Rates, request_bytes: int, max_output: int | None, usage: Usage, cost: float
+) -> float:
+    """The part of a reply's cost that its request did not show, such as input that a router adds.
+
+    A short reply leaves most of its reservation unused, which must not hide that part.
+    """
+    output = min(usage.output, max_output or usage.output) or 1
+    return max(cost - worst_cost(rates, request_bytes, output, False), 0)
 
 
 def untried_cost(rates: Rates, max_output: int | None) -> float:
@@ -92,4 +104,5 @@ def _ruling(code: str, step: int, message: str, halt: bool) -> Ruling:
 
 
 def _dollars(usd: float) -> str:
-    return f"${usd:.6f}".rstrip("0") if 0 < usd < 0.1 else f"${usd:,.2f}"
+    """Cents, or three figures of a smaller amount."""
+    return f"${Decimal(f'{usd:.3g}'):f}" if 0 < usd < 0.1 else f"${usd:,.2f}"

@@ -100,7 +100,7 @@ def _place(
     """Add to a call the facts that depend on what came before it."""
     frame, text = unframed(history.frame, step)
     outcome = outcome_of(step.action, replace(step.result, text=text))
-    now = attempt_of(step, outcome, history.turn + 1, event.at)
+    now = attempt_of(step, outcome, history.turn + 1, event)
     earlier = [a for a in past if a.call == now.call]
     if copy := next((a for a in earlier if a.verbatim == now.verbatim), None):
         now = replace(now, outcome=copy.outcome)  # whatever was learnt of the host since

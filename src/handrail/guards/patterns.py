@@ -47,7 +47,8 @@ def named(attempt: Attempt) -> str:
 
 
 def quoted(attempt: Attempt) -> str:
-    return f'"{_short(attempt.quote)}"'
+    """What follows a mention of the failure."""
+    return f' ("{_short(attempt.quote)}")' if attempt.quote else ""
 
 
 def _short(text: str) -> str:

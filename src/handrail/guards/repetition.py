@@ -32,7 +32,7 @@ def repeat(limits: LoopLimits, past: Sequence[Attempt], now: Attempt) -> Pattern
             f"The calls {calls} keep coming round with the same results: {times(same)}.",
             "Another round will show nothing new. Decide from what you have, or change approach.",
         )
-    what = f"failed the same way ({quoted(now)})" if now.error else "gave the same result"
+    what = f"failed the same way{quoted(now)}" if now.error else "gave the same result"
     return Pattern(
         "repeat",
         same,

@@ -29,7 +29,7 @@ def same_failure(limits: LoopLimits, past: Sequence[Attempt], now: Attempt) -> P
     return Pattern(
         "same-failure",
         same,
-        f"Variations of {named(now)} ended in the same failure ({quoted(now)}) {times(same)}.",
+        f"Variations of {named(now)} ended in the same failure{quoted(now)} {times(same)}.",
         "Small variations are not working. Find the cause of the error before you try again.",
     )
 

@@ -36,6 +36,7 @@ class Kept(Struct, kw_only=True):
     """Bytes on this machine."""
     records: int = 0
     has_checkpoints: bool = False
+    live: bool = False
     needed: bool = False
 
 
@@ -44,6 +45,11 @@ class Pruned(Struct, frozen=True):
 
     removed: list[Kept]
     kept: list[Kept]
+
+
+def plan_file(state_folder: Path, run_id: str) -> Path:
+    """Where a run's planner saves its contract."""
+    return state_folder / "plans" / f"{run_id}.json"
 
 
 def tidy(store: Store, state_folder: Path, settings: Settings) -> None:
@@ -79,7 +85,9 @@ def prune(
     if store and pruned.removed and not dry_run:
         store.database.compact()
     if not dry_run:
-        Originals(state_folder).prune(days, quota // 4)
+        # A live run's model may yet recall any result that was trimmed since it began.
+        busy_days = (time.time() - _busy_since(things)) / _DAY
+        Originals(state_folder).prune(max(days, busy_days), quota // 4)
     return pruned
 
 
@@ -93,9 +101,11 @@ def _inventory(store: Store | None, state_folder: Path) -> list[Kept]:
         run = runs.setdefault(saved.run_id, alone)
         run.size += saved.size
         run.has_checkpoints = True
-        run.needed |= saved.live
+        run.live |= saved.live
         undoable += [run] if saved.undoable else []
-    busy_since = min((run.started_at for run in runs.values() if run.needed), default=time.time())
+    for run in runs.values():
+        run.needed = run.live
+    busy_since = _busy_since(runs.values())
     newest = max(runs.values(), key=lambda run: run.started_at, default=None)
     for run in (*latest, *_latest(undoable), *_latest(runs.values())):
         gone = run.project and not (store and store.remote) and not os.path.isdir(run.project)
@@ -118,7 +128,7 @@ def _journals(store: Store) -> dict[str, Kept]:
             used_at=seen_at,
             size=0 if store.remote else size + records * _ROW_BYTES,
             records=records,
-            needed=run_id in live,
+            live=run_id in live,
         )
         for run_id, project, started_at, seen_at, records, size in rows
     }
@@ -142,6 +152,10 @@ def _spaces(store: Store, needed_since: float) -> list[Kept]:
     ]
 
 
+def _busy_since(things: Iterable[Kept]) -> float:
+    return min((run.started_at for run in things if run.live), default=time.time())
+
+
 def _latest(runs: Iterable[Kept]) -> list[Kept]:
     """Each project's latest run."""
     return list({run.project: run for run in sorted(runs, key=lambda run: run.started_at)}.values())
@@ -151,6 +165,8 @@ def _remove(store: Store | None, state_folder: Path, thing: Kept) -> bool:
     """Checkpoints go first: on a full disk, that makes the room which the database needs."""
     if thing.has_checkpoints and not delete_run(state_folder, thing.name):
         return False
+    if thing.is_run:
+        plan_file(state_folder, thing.name).unlink(missing_ok=True)
     if store is None:
         return True
     database = store.database

@@ -10,7 +10,8 @@ from handrail.core.loops import LoopReading
 
 LEASE_SECONDS = 10.0
 """A run on another machine counts as killed when it has not been heard from for this long."""
-_QUIET_STEPS = 5
+QUIET_STEPS = 5
+"""A loop has passed after this many steps without it."""
 
 
 class Run(Struct, kw_only=True):
@@ -49,7 +50,7 @@ class Run(Struct, kw_only=True):
     warning: str = ""
     """The loop guard's latest message, until the run has gone on quietly."""
     warned_at: int = 0
-    """Steps and model calls together, when the warning was given."""
+    """Steps and model calls together, when the loop was last seen."""
 
 
 def summarise(run_id: str, journal: Sequence[r.Record]) -> Run:
@@ -88,11 +89,13 @@ def advance(run: Run, record: r.Record) -> None:
     elif isinstance(record, r.Intervened):
         run.interventions += 1
         if record.intervention.guard == "loop":
-            run.warning, run.warned_at = record.intervention.message, run.steps + run.model_calls
+            run.warning, run.warned_at = record.intervention.finding, run.steps + run.model_calls
     elif isinstance(record, r.RunEnded):
         run.ended, run.verdict, run.reason = record.ended, record.evidence.verdict, record.reason
     reads_looping = bool(run.loop and run.loop.looping)
-    if not reads_looping and run.steps + run.model_calls - run.warned_at > 2 * _QUIET_STEPS:
+    if reads_looping:
+        run.warned_at = run.steps + run.model_calls
+    elif run.steps + run.model_calls - run.warned_at > 2 * QUIET_STEPS:
         run.warning = ""
     run.looping = reads_looping or bool(run.warning)
 

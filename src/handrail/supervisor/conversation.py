@@ -2,23 +2,27 @@
 
 import asyncio
 import inspect
-import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 from msgspec import Struct
 
 from handrail.actions.repair import Repaired, Unrepairable
+from handrail.config.places import state_folder
 from handrail.core.calls import Call, Result
 from handrail.core.errors import UsageError
 from handrail.core.rulings import SILENCE, Ruling
 from handrail.guards import replies
+from handrail.store.originals import Originals
 from handrail.supervisor.background import Background
+from handrail.supervisor.batch import Batch
 from handrail.supervisor.halted import Halted
 from handrail.supervisor.metering import Meter, history_key, newest_prompt, unmetered
 from handrail.supervisor.session import Session
 from handrail.supervisor.shapes import Tools, as_text, read_call, read_reply, read_tools
-from handrail.supervisor.trimming import MessageTrimmer
+from handrail.supervisor.trimming import MessageTrimmer, terms_for
+from handrail.trim import wording
+from handrail.trim.results import name_for
 from handrail.wire.parts import Reply, parse_arguments
 
 P = ParamSpec("P")
@@ -54,11 +58,8 @@ class Conversation:
         self._own_tools = tools is not None
         self._tools = None if tools is None else read_tools(tools)
         self._offered: object = None
-        self._lock = threading.Lock()
-        self._awaited: set[str] = set()
-        """The last reply's calls that have no result yet. Their results are judged together."""
-        self._results: list[tuple[Call, Result]] = []
-        self._cut_off: str | None = None
+        self._batch = Batch()
+        self._cut_off: Call | None = None
         self._trimmer: MessageTrimmer | None = None
 
     @property
@@ -159,11 +160,20 @@ class Conversation:
         self._trimmer = self._trimmer or MessageTrimmer(self.session)
         return self._trimmer.trim(messages, model, force=force)
 
+    def mask(self, result: str) -> str:
+        """A placeholder for an old result, for your own compaction. A short one stays as it is."""
+        if not (name := name_for(result)):
+            return result
+        saved = terms_for(self.session).save(name, result)
+        return wording.masked(name) if saved else "[Old result hidden.]"
+
+    def recall(self, name: str) -> str:
+        """The result that a placeholder names, as `handrail recall` prints it."""
+        return Originals(state_folder()).read(name).decode()
+
     def expect(self, calls: Sequence[object]) -> None:
         """These calls came in one reply, so judge their results together. `ask` does this."""
-        with self._lock:
-            # Results that still wait for a call that never ran go with the next result.
-            self._awaited = set() if self._results else {read_call(c)[0].id for c in calls}
+        self._batch.expect(len(calls))
 
     def _asking(self, create: Callable[..., object], request: dict[str, Any]) -> Meter:
         session = self.session
@@ -193,7 +203,7 @@ class Conversation:
         reply = read_reply(response)
         self.session.replied(reply.text, len(reply.calls), self._name)
         self.expect(reply.calls)
-        self._cut_off = reply.calls[-1].id if reply.cut_off and reply.calls else None
+        self._cut_off = reply.calls[-1] if reply.cut_off and reply.calls else None
         return reply
 
     def _repaired(self, given: object, arguments: object) -> tuple[Call, Ruling]:
@@ -201,7 +211,8 @@ class Conversation:
         if blind := unmetered(session):
             raise UsageError(blind)
         call, text = read_call(given, arguments)
-        cut_off = call.id == self._cut_off
+        last = self._cut_off
+        cut_off = last is not None and (call.name, call.arguments) == (last.name, last.arguments)
         outcome = self._tools and self._tools.repair(call.name, text, cut_off)
         if isinstance(outcome, Repaired):
             session.repaired(outcome.name, outcome.repairs)
@@ -215,7 +226,7 @@ class Conversation:
         """A refusal is a result too, so that trying it again and again is a loop."""
         if ruling.allowed or ruling.halted:
             return []
-        return self._batch(call, Result(ruling.interventions[-1].message, failed=True))
+        return self._batch.add(call, Result(ruling.interventions[-1].message, failed=True))
 
     def _took(
         self, proposal: Proposal, output: object, failed: bool | None
@@ -228,18 +239,7 @@ class Conversation:
             output = Result(f"{type(output).__name__}: {output}", failed=True)
         result = output if isinstance(output, Result) else Result(as_text(output), failed)
         call = Call(proposal.id, proposal.name, proposal.arguments)
-        return result.text, self._batch(call, result)
-
-    def _batch(self, call: Call, result: Result) -> list[tuple[Call, Result]]:
-        """The results that are ready to be judged."""
-        with self._lock:
-            self._results.append((call, result))
-            if call.id in self._awaited and len(self._awaited) > 1:
-                self._awaited.remove(call.id)
-                return []
-            batch, self._results = self._results, []
-            self._awaited.discard(call.id)
-        return batch
+        return result.text, self._batch.add(call, result)
 
     def _told(self, ruling: Ruling, text: str = "") -> str:
         if not (ruling.interventions and ruling.message):

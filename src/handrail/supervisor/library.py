@@ -3,56 +3,34 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Literal, Self, TypedDict, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 from msgspec.structs import replace
 
-from handrail.config.contract import find_contract, read_contract
+from handrail.config.contract import checked_contract, find_contract, read_contract
 from handrail.config.places import project_root
 from handrail.config.settings import load_settings
-from handrail.core.contract import Contract, literal_glob
+from handrail.core.contract import Contract
 from handrail.core.errors import UsageError
 from handrail.core.paths import matches
-from handrail.core.policy import OnLoop
 from handrail.core.records import Job
 from handrail.core.report import Report
 from handrail.guards import limits
+from handrail.supervisor import contracts
 from handrail.supervisor.background import Background
 from handrail.supervisor.control import control_socket
 from handrail.supervisor.conversation import Conversation
 from handrail.supervisor.halted import Halted
 from handrail.supervisor.lifetime import build_policy, conclude, open_session, take_baseline
 from handrail.supervisor.metering import unmetered
+from handrail.supervisor.options import Options
 from handrail.supervisor.session import MAIN, Session
 from handrail.supervisor.shapes import Tools
 
-
-class Options(TypedDict, total=False):
-    """The command line's options, and the other keys of `handrail.toml`."""
-
-    check: str | None
-    check_timeout: str | float
-    after_edit: str | None
-    scope: str | Sequence[str]
-    protect: str | Sequence[str]
-    unlock: str | Sequence[str]
-    contract: str | os.PathLike[str] | None
-    budget: float | str | None
-    budget_name: str | None
-    budget_period: Literal["day", "month", "total"]
-    max_calls: int | None
-    timeout: str | float | None
-    on_loop: OnLoop | None
-    trim: bool | None
-    trim_keep: int
-    store: str | None
-    alert: str | Sequence[str]
-    alert_command: str | None
-    loops: dict[str, Any]
-    prices: dict[str, dict[str, float]]
+T = TypeVar("T")
 
 
 class Supervisor(Conversation):
@@ -201,15 +179,55 @@ class Supervisor(Conversation):
         """Permit more paths from now on. This is a person's decision: never make it a tool."""
         self.session.allow(glob)
 
+    def permits(self, path: str | os.PathLike[str]) -> bool:
+        """Whether a real path is in the project, or one outside it that a person has named."""
+        named = (*self.session.policy.scope, *self.session.policy.allowed)
+        return Path(path).is_relative_to(self.root) or matches(named, os.fspath(path))
+
+    def notice(self, code: str, message: str) -> None:
+        """Add a notice to the report, once for each code."""
+        self.session.journal.notice(code, message)
+
+    def context_window(self, model: str) -> int | None:
+        """How many tokens a model can hold, if that is known."""
+        return self.session.spend.prices.context_window(model)
+
+    async def until_halted(self, work: Awaitable[T]) -> T:
+        """Await `work`. Any halt, such as `handrail give-up`, cancels it and raises Halted."""
+        session, loop = self.session, asyncio.get_running_loop()
+        working, before = asyncio.ensure_future(work), session.on_halt
+
+        def stop() -> None:
+            loop.call_soon_threadsafe(working.cancel)
+
+        session.on_halt = stop
+        if session.halt:
+            working.cancel()
+        try:
+            return await working
+        except (asyncio.CancelledError, Halted):
+            if session.halt is None:
+                raise
+            raise Halted(session.halt) from None
+        finally:
+            session.on_halt = before
+
+    def draft(self, fields: Mapping[str, Any]) -> Contract:
+        """A contract from its JSON form, not yet in force. Raises UsageError with the fault."""
+        contract = checked_contract(fields, self.root)
+        return replace(contract, task=self.session.journal.clean(contract.task))
+
+    def terms(self, contract: Contract) -> str:
+        """A contract for reading, with a note for each of its files that stays locked."""
+        return contracts.terms(contract, self.session.policy)
+
+    def save(self, contract: Contract) -> Path:
+        """Keep a contract in Handrail's state folder, for as long as this run is kept."""
+        return contracts.keep(contract, self.session.journal.run_id)
+
     def narrow(self, contract: Contract) -> None:
         """Lock the rest of the run to a contract. What has already changed may stay changed."""
-        session, files = self.session, contract.files
-        if project := session.project:
-            now = project.checkpoint("before the contract", session.steps)
-            files += tuple(change.path for change in project.workspace.changes(project.start, now))
-        before = session.policy.contract
-        kept = [path for path in dict.fromkeys(files) if before is None or matches(before, path)]
-        session.policy = replace(session.policy, contract=tuple(map(literal_glob, kept)))
+        contracts.lock(self.session, contract)
         self.contract = contract
 
     def _parts(self) -> tuple[Session, Background]:
@@ -224,8 +242,7 @@ async def _clock(session: Session, seconds: float) -> None:
 
 
 def _time_out(session: Session) -> Halted:
-    ruling = session.enact(limits.timed_out(session.steps, session.settings.timeout or 0))
-    return Halted(session.halt or ruling.interventions[0])
+    return session.halt_for(limits.timed_out(session.steps, session.settings.timeout or 0))
 
 
 def _is_halt(error: BaseException | None, session: Session) -> bool:

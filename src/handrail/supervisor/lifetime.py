@@ -32,6 +32,8 @@ from handrail.supervisor.session import Session
 from handrail.verify.verifier import Verifier
 from handrail.workspace.workspace import Workspace
 
+_STOPPED = "The gateway has stopped."
+
 
 def build_policy(
     settings: Settings,
@@ -156,8 +158,17 @@ def conclude(
             agent_exit_status=agent_exit_status,
         )
     )
-    journal.alerts.send("ended", f"{evidence.verdict}: {evidence.explanation}")
-    return journal.report()
+    report = journal.report()
+    journal.alerts.send("ended", _last_word(report, evidence) if session.project else _STOPPED)
+    return report
+
+
+def _last_word(report: Report, evidence: Evidence) -> str:
+    """A verdict alone would not say that the work was cut short."""
+    how = {"halted": f"Halted: {report.reason}", "gave_up": f"Gave up: {report.reason}"}
+    failed = f"The agent failed, with status {report.agent_exit_status}."
+    ending = how.get(report.ended or "", failed if report.agent_exit_status else "")
+    return f"{evidence.verdict}: {evidence.explanation} {ending}".rstrip()
 
 
 def _judge_disk(session: Session, *, run_check: bool) -> tuple[Evidence, tuple[Change, ...]]:

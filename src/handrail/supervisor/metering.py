@@ -9,7 +9,6 @@ from handrail.core.errors import HandrailError
 from handrail.core.events import Prompt
 from handrail.core.loops import LoopReading
 from handrail.core.rulings import Ruling
-from handrail.supervisor.halted import Halted
 from handrail.supervisor.session import Session
 from handrail.supervisor.shapes import as_plain
 from handrail.supervisor.spend import Reservation
@@ -21,6 +20,8 @@ from handrail.wire.stream import UNREADABLE
 
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _NO_REPLY = 499
+# Known by name, so that no SDK or HTTP library is imported.
+_NEVER_CONNECTED = ("ConnectError", "ConnectTimeout", "ConnectionRefusedError", "gaierror")
 
 
 def unmetered(session: Session) -> str:
@@ -99,21 +100,20 @@ class Meter:
         )
         if isinstance(got, Ruling):
             if got.halted:
-                raise Halted(session.enact(got, self._conversation).interventions[0])
+                raise session.halt_for(got, self._conversation)
             raise HandrailError(got.interventions[0].message)
         self._reservation = got
 
     async def settle(self, outcome: Reply | BaseException) -> None:
-        """A call that raised is free if the provider refused it, and otherwise estimated."""
+        """A call that raised is estimated, unless it is known that no model ran."""
         session, reply = self._session, outcome if isinstance(outcome, Reply) else None
         if self._reservation is None:
             return
         status = 200 if reply else getattr(outcome, "status_code", None) or _NO_REPLY
-        abandoned = not isinstance(outcome, Exception) or "Timeout" in type(outcome).__name__
         charge = await session.spend.settle(
             self._reservation,
             reply.usage if reply else None,
-            billed=status == 200 or abandoned,
+            billed=isinstance(outcome, Reply) or _may_have_run(outcome),
             complete=reply is not None,
             reply_bytes=len(f"{reply.text}{reply.calls}") if reply else 0,
             model=reply.model if reply else "",
@@ -133,3 +133,14 @@ class Meter:
                 loop=self._loop,
             )
         )
+
+
+def _may_have_run(error: BaseException) -> bool:
+    """False for an error status, a connection never made, and arguments that do not fit."""
+    if isinstance(status := getattr(error, "status_code", None), int):
+        return status < 300
+    causes = [error]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
+        causes.append(cause)
+    misused = isinstance(error, TypeError) and "argument" in str(error)
+    return not (misused or any(type(one).__name__ in _NEVER_CONNECTED for one in causes))

@@ -1,5 +1,6 @@
 """The project's side of a run: what a call would touch, what did change, and the check."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from handrail.core.calls import Action, Target, TextChange
 from handrail.core.checkpoints import Checkpoint
 from handrail.core.errors import HandrailError
 from handrail.core.events import Changed
-from handrail.core.paths import is_test
+from handrail.core.paths import is_cache, is_test
 from handrail.supervisor.journal import Journal
 from handrail.verify.additions import only_adds_tests
 from handrail.verify.verifier import Verifier
@@ -47,6 +48,14 @@ class Project:
                 for write in action.writes
                 for target in self.workspace.locate(write)
             )
+
+    def is_ignored_file(self, path: str) -> bool:
+        """Whether this is an ignored file, other than a program or an installed package's."""
+        place = os.path.normpath(path)
+        if not os.path.isfile(place) or os.access(place, os.X_OK):
+            return False
+        target = self.workspace.target(place)
+        return target.ignored and not (is_cache(target.path) or place.endswith("/bin/activate"))
 
     def checkpoint(
         self, name: str, step: int, named: Sequence[Target] = (), *, wait: bool = True

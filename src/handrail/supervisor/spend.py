@@ -42,6 +42,9 @@ class Reservation(Struct, eq=False):
     model: str
     upstream: str
     request_bytes: int
+    max_output: int | None = None
+    hidden_input: bool = False
+    rates: Rates | None = None
     expected: float = 0
     """The most that it should cost, going by the request."""
     hold: Hold | None = None
@@ -75,8 +78,8 @@ class Spend:
         self._worker = ThreadPoolExecutor(1) if pooled and journal.store.remote else None
         self._stuck: Future[Any] | None = None
         self._queue: _Queue | None = None
-        self._least: dict[str, float] = {}
-        """For each model that has replied, the dearest reply that its request did not foretell."""
+        self._extra: dict[str, float] = {}
+        """For each model that has replied, the most that a reply cost beyond what was foretold."""
         self._told: set[str] = set()
         self._warming: threading.Timer | None = None
         if settings.budget is not None:
@@ -100,18 +103,18 @@ class Spend:
 
         The caller enacts a ruling that halts. Any other is already in the journal.
         """
-        reservation = Reservation(model, upstream, request_bytes)
+        reservation = Reservation(model, upstream, request_bytes, max_output, hidden_input)
         if self._account is None:
             if not self.prices.ready(model):
                 self._warm(0)
             return reservation
         if not self.prices.ready(model):
             await asyncio.to_thread(self.prices.load)
-        rates = self.prices.rates(model, upstream, service_tier)
+        rates = reservation.rates = self.prices.rates(model, upstream, service_tier)
         if rates is None:
             return self._refuse(budget.unpriced(step, model, halt=self._halts), model[:200])
         reservation.expected = budget.worst_cost(rates, request_bytes, max_output, hidden_input)
-        untried = 0 if model in self._least else budget.untried_cost(rates, max_output)
+        untried = 0 if model in self._extra else budget.untried_cost(rates, max_output)
         owed = rates.cost(Usage(input=request_bytes // budget.USUAL_TOKEN_BYTES))
         reservation.hold = hold = Hold("", max(reservation.expected, untried), owed)
         try:
@@ -155,8 +158,8 @@ class Spend:
             message = "A reply came without its full usage, so part of the cost is an estimate."
             self._journal.notice("COST_ESTIMATED", message)
         if hold and account:
-            if billed:
-                self._learn(reservation, charge.cost_usd or 0)
+            if charge.usage and complete:
+                self._learn(reservation, charge.usage, charge.cost_usd or 0)
             await self._release(account, hold, charge.cost_usd or 0)
         return charge
 
@@ -179,8 +182,8 @@ class Spend:
             while True:
                 queue.settled.clear()
                 hold.budget = budget_key(self._settings.budget_name, period) if period else ""
-                if (least := self._least.get(reservation.model)) is not None:
-                    hold.worst = max(reservation.expected, least)
+                if (extra := self._extra.get(reservation.model)) is not None:
+                    hold.worst = reservation.expected + extra
                 admitted = await self._ask(lambda: account.take(hold))
                 self._told.discard("store")
                 if admitted:
@@ -192,11 +195,14 @@ class Spend:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(queue.settled.wait(), _POLL_SECONDS)
 
-    def _learn(self, reservation: Reservation, cost: float) -> None:
-        model = reservation.model
-        if model in self._least or len(self._least) < _MOST_REMEMBERED:
-            surprise = cost if cost > reservation.expected else 0
-            self._least[model] = max(surprise, self._least.get(model, 0))
+    def _learn(self, call: Reservation, usage: Usage, cost: float) -> None:
+        if call.rates and (call.model in self._extra or len(self._extra) < _MOST_REMEMBERED):
+            extra = max(cost - call.expected, 0)
+            if not call.hidden_input:
+                extra = budget.unforetold(
+                    call.rates, call.request_bytes, call.max_output, usage, cost
+                )
+            self._extra[call.model] = max(extra, self._extra.get(call.model, 0))
 
     async def _release(self, account: Account, hold: Hold, cost: float) -> None:
         account.release(hold, cost)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from handrail.core.checkpoints import Change, Checkpoint
 from handrail.core.errors import HandrailError
 from handrail.core.records import Checkpointed
-from handrail.core.redact import MASK, redact, secrets_in
+from handrail.core.redact import MASK, holds_credentials, redact, secrets_in
 from handrail.core.report import Report
 from handrail.core.verdict import Hint
 from handrail.ui.terminal import plain
@@ -26,10 +26,6 @@ _ROOM = 1_500_000
 _LINE_MARKUP, _FILE_MARKUP = 30, 300
 _PRUNED = "have been pruned"
 _TAGS = {"+": "ins", "-": "del", " ": "span"}
-_CREDENTIALS = (
-    r"(?i)(?:^|/)(?:\.env(?!.*(?:example|sample|template))(?:\.[^/]*)?|\.netrc|\.pgpass"
-    r"|id_(?:rsa|dsa|ecdsa|ed25519)|[^/]*\.(?:pem|key))$"
-)
 # The middle of a private key, where the hunk shows no header.
 _KEY_LINE = r"(?m)^(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9+/]{64,76}\r?$"
 
@@ -145,7 +141,7 @@ class _Reader:
         facts = diff.path, diff.kind, diff.added, diff.removed
         if diff.note == "private":
             return File(*facts, "ignored by git, so its content is not shown")
-        if re.search(_CREDENTIALS, diff.path):
+        if holds_credentials(diff.path):
             return File(*facts, "may hold credentials, so its content is not shown")
         rows = diff.patch.removesuffix("\n").split("\n", MOST_LINES) if diff.patch else []
         lines = list(self._lines(rows[:MOST_LINES])) if rows and self.room > 0 else []
