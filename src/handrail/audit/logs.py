@@ -163,10 +163,11 @@ class Log:
             for place, value in self._values():
                 several = isinstance(value, list)
                 for number, record in enumerate(value if several else (value,)):
+                    at = f"{place}[{number}]" if several else place
                     if isinstance(record, dict):
-                        yield f"{place}[{number}]" if several else place, record
+                        yield at, record
                     else:
-                        self._stray(place)
+                        self._stray(at)
         except _UNREADABLE as error:
             self._complain(f"{self.path}: cannot be read to its end: {error}.")
 
@@ -217,9 +218,12 @@ class Log:
 
 def _value(text: str) -> Any:
     """Agents written in Python log NaN and Infinity, which JSON lacks. They read as null."""
-    if "NaN" in text or "Infinity" in text:
-        return loads(dumps(json.loads(text, parse_constant=lambda _: None)))
-    return loads(text.encode())
+    try:
+        return loads(text.encode())
+    except ValueError:
+        if "NaN" not in text and "Infinity" not in text:
+            raise
+    return loads(dumps(json.loads(text, parse_constant=lambda _: None)))
 
 
 def _open(path: Path) -> IO[str]:

@@ -13,6 +13,7 @@ from handrail.core import events
 from handrail.core.calls import Step
 from handrail.core.policy import Policy
 from handrail.core.redact import redact
+from handrail.guards.discretion import is_private
 from handrail.pricing import Prices
 
 
@@ -85,5 +86,6 @@ def replayed(recording: Recording) -> Iterator[tuple[int, events.Event]]:
             if position in turn.results
         )
         if steps:
-            yield number, events.Finished(steps=steps, at=turn.at)
+            private = frozenset(step.index for step in steps if is_private(step))
+            yield number, events.Finished(steps=steps, at=turn.at, private=private)
         index, last = index + len(turn.calls), turn

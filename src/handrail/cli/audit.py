@@ -1,5 +1,6 @@
 """`handrail audit`: the guards over recorded logs."""
 
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,17 +10,14 @@ from typing import Any
 
 import click
 
+from handrail.audit.crew import Sourced, audit_all
 from handrail.audit.findings import Finding
 from handrail.audit.logs import Log, find_logs, own_folders
-from handrail.audit.replay import audit
 from handrail.cli.options import json_option, settings_options
 from handrail.config.places import project_root
 from handrail.config.settings import load_settings
 from handrail.core.errors import UsageError
-from handrail.core.policy import Policy
 from handrail.core.rulings import GIVE_UP
-from handrail.core.settings import Settings
-from handrail.pricing import Prices
 from handrail.ui.terminal import as_json, console, money, plain, say
 
 _FORMATS = (
@@ -52,10 +50,11 @@ def command(
     sessions are read. Nothing is changed, and nothing leaves this machine.
     """
     settings = load_settings(project_root(), flags)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Lets the workers end in order.
     places = paths or own_folders()
     logs = find_logs([place for place in places if place.exists()])
     kept, runs = [], 0
-    for finding in _findings(logs, paths, settings):
+    for finding in audit_all(_recorded(logs, paths), settings):
         runs += 1
         if json_output:
             print(as_json(finding, indent=None))
@@ -74,15 +73,13 @@ def command(
         _write_page(kept, html_file)
 
 
-def _findings(logs: Sequence[Path], named: Sequence[Path], settings: Settings) -> Iterator[Finding]:
-    policy = Policy(on_loop=settings.on_loop or "halt", loops=settings.loops)
-    prices = Prices(settings.prices)
+def _recorded(logs: Sequence[Path], named: Sequence[Path]) -> Iterator[Sourced]:
     sizes = [path.stat().st_size for path in logs]
     with _progress(sum(sizes)) as advance_to:
         for path, before in zip(logs, accumulate(sizes, initial=0), strict=False):
             log = Log(path, say)
             for recording in log.recordings():
-                yield audit(recording, str(path), policy, prices, settings.trim_keep)
+                yield recording, str(path)
                 advance_to(before + log.position)
             if path in named and not log.recognised:
                 say(f"{path}: skipped: not a log in a format that Handrail reads.")

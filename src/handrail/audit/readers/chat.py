@@ -20,6 +20,8 @@ class Chat(Recorder):
         if record.get("id") is not None:
             self.recording.id = str(record["id"])
         self.recording.model = record.get("model") or ""
+        if not isinstance(record["messages"], list):
+            raise TypeError("`messages` is not a list")
         for item in record["messages"]:
             self.heard(chat_message(item))
 
