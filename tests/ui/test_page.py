@@ -126,7 +126,7 @@ def test_a_fix_run_lists_what_is_left_for_a_person(project, opened):
             run.add(r.Resolved, finding=finding, fixed=fixed)
         run.end("no_regression")
     tab = opened()
-    expect(tab.get_by_role("region", name="Left for a person")).to_contain_text(
+    expect(tab.get_by_role("region", name="Given up")).to_contain_text(
         "Weak hashWhy False"
     )
     expect(tab.get_by_role("region", name="Fixed")).to_contain_text("Unused import")

@@ -79,6 +79,8 @@ def state_of(run: Run) -> Point:
     if not run.project or run.verdict not in _VERDICTS:
         return Point("neutral", "Ended")
     ending = "Killed" if run.killed else _ENDINGS.get(run.ended or "", "")
+    if run.job == "fix" and run.ended == "gave_up":
+        ending = "Findings given up"
     return Point(_VERDICTS[run.verdict][0], _name(run.verdict), ending)
 
 
@@ -146,7 +148,8 @@ def _tests(evidence: Evidence) -> Iterator[Point]:
 
 
 def _cautions(report: Report) -> Iterator[Point]:
-    if report.ended in _ENDINGS and report.reason != report.evidence.explanation:
+    said = report.reason == report.evidence.explanation
+    if report.ended in _ENDINGS and not (said or (report.gave_up and report.ended == "gave_up")):
         yield Point("warn", _ENDINGS[report.ended], report.reason.partition("\n")[0])
     if report.stuck:
         yield Point("warn", "It looks stuck", "; ".join(report.stuck))
@@ -155,6 +158,9 @@ def _cautions(report: Report) -> Iterator[Point]:
     if report.gave_up:
         left = count(len(report.gave_up), "finding")
         yield Point("warn", f"{left} left for a person", "not retried; they are listed below")
+    if report.left:
+        untried = count(len(report.left), "finding")
+        yield Point("warn", f"{untried} not tried", "they are listed below")
     if freed := (*report.unlocked, *report.allowed):
         yield Point("warn", "Unlocked by a person", "", freed)
     for code, message in report.notices.items():

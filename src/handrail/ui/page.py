@@ -23,7 +23,8 @@ def run_page(
     calls = [record for record in journal if isinstance(record, ModelCall)]
     saved = [record for record in journal if isinstance(record, Checkpointed)]
     tables = [
-        _findings("Left for a person", report.gave_up),
+        _findings("Given up", report.gave_up),
+        *([_findings("Not tried", report.left)] if report.left else ()),
         _findings("Fixed", report.fixed),
     ]
     return render(
