@@ -9,8 +9,9 @@ target is in `benchmarks.checkpoints`), and count in a run's requests a second.
 
 Conversations are drawn afresh on each run from real source text. Each grows by one tool call and
 result a request, and every reply has the next call to check. Added latency is the median through
-a gateway, less the median straight to a provider that answers at once; all take turns with the
-same request. The client and the provider share the machine with the gateways.
+a gateway, less the median straight to a provider that answers at once; each takes the whole
+conversation in turn, so that work put off until after a reply delays its owner and nobody else.
+The client and the provider share the machine with the gateways.
 
     python3 -m venv .tools/litellm && .tools/litellm/bin/pip install 'litellm[proxy]'
     npm install --ignore-scripts --prefix .tools/portkey @portkey-ai/gateway
@@ -153,10 +154,11 @@ def timings(ports, size, dialect="chat", *, conversations=8, steps=12, **options
         connections = [stack.enter_context(connect(port)) for port in ports]
         for _ in range(conversations):
             conversation = Conversation(dialect, size - min(size // 2, 1200 * steps), **options)
-            for step in range(steps):
-                body = conversation.next()
-                times = [post(connection, conversation.path, body) for connection in connections]
-                taken += [(conversation.may_write, times)] if step else []
+            bodies, writes = zip(
+                *((conversation.next(), conversation.may_write) for _ in range(steps)), strict=True
+            )
+            times = [[post(c, conversation.path, body) for body in bodies] for c in connections]
+            taken += list(zip(writes, zip(*times, strict=True), strict=True))[1:]
     return taken
 
 

@@ -109,7 +109,7 @@ async def brief(
         ruling = baseline.for_(conversation, request) + ruling
     # An earlier run may have begun with the same words, and its note is not for this one.
     if ruling.message or (fresh and session.project):
-        history.set_note(session.journal.clean(ruling.message))
+        history.set_note(ruling.message and session.journal.clean(ruling.message))
     return ruling
 
 

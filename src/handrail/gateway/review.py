@@ -4,6 +4,8 @@ import functools
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.json import encode
+
 from handrail.actions.repair import Repaired, Toolset, Unrepairable
 from handrail.core.calls import Call, Result
 from handrail.core.rulings import SILENCE, Ruling
@@ -12,7 +14,7 @@ from handrail.gateway.outlet import Refusal
 from handrail.guards import replies
 from handrail.supervisor.session import MAIN, Session
 from handrail.wire.dialect import Dialect
-from handrail.wire.jsontext import dumps, loads
+from handrail.wire.jsontext import loads
 from handrail.wire.parts import Reply, parse_arguments
 from handrail.wire.request import Request
 from handrail.wire.stream import UNREADABLE
@@ -80,7 +82,9 @@ class Review:
 
     def _repair(self, call: Call, cut_off: bool) -> tuple[Call, Ruling]:
         """A tool that is not declared may be one that the host loads late, so the host decides."""
-        text = call.arguments if isinstance(call.arguments, str) else dumps(call.arguments).decode()
+        text = (
+            call.arguments if isinstance(call.arguments, str) else encode(call.arguments).decode()
+        )
         outcome = self._tools()[0].repair(call.name, text, cut_off=cut_off)
         if isinstance(outcome, Repaired):
             self._session.repaired(outcome.name, outcome.repairs)

@@ -48,7 +48,9 @@ class Request:
 
     def field(self, name: str, *inner: str) -> Any:
         """A field's value, or None."""
-        value = loads(self.text(name)) if name in self.fields else None
+        if name not in self.fields:
+            return None
+        value = loads(self.text(name))
         for step in inner:
             value = value and value.get(step)
         return value
@@ -100,7 +102,8 @@ class Request:
     def results(self, start: int = 0) -> Iterator[tuple[int, int, Call | None, ToolResult]]:
         """Each result from item `start` on: its item, its place there, and its call if present."""
         waiting: list[Call] = []
-        for index in range(self.turn_before(start).start, len(self.spans)):
+        new_turn = start and self.roles[start - 1 : start + 1] == ["user", "model"]
+        for index in range(start if new_turn else self.turn_before(start).start, len(self.spans)):
             message = self.message(index)
             if message.role == "model" and index and self.roles[index - 1] == "user":
                 waiting = []
