@@ -81,6 +81,23 @@ def test_borrowed_objects_outlive_the_users_repository(project, run, packed):
     assert not (project.root / ".git").exists()
 
 
+@pytest.mark.parametrize("version", ["2", "3", "4"])
+@pytest.mark.parametrize("folder", ["", "app"])
+def test_no_file_is_read_that_an_index_vouches_for(project, run, version, folder):
+    names = [f"app/{'long' * 50}/\u00e9{'x' * n}" for n in range(9)] + ["app/z", "apple"]
+    project.write({name: name for name in names})
+    project.commit()
+    project.write({"app/new": "new"})
+    project.git("add", *(["-N"] if version != "2" else []), "app/new")  # -N sets extended flags.
+    project.git("update-index", "--index-version", version)
+    os.utime(project.root / ".git/index", (2**31 - 1, 2**31 - 1))
+    with run(project.root / folder) as space:
+        inside = [name.removeprefix(f"{folder}/") for name in names[:-1]]
+        assert [space.read(space.first, name).decode() for name in inside] == names[:-1]
+        assert space.read(space.first, "new" if folder else "app/new") == b"new"
+        assert not space._recorder.scanner.read.keys() & set(inside)
+
+
 @pytest.mark.parametrize("attribute", ["text=auto", "ident", "filter=rot", "filter=lfs"])
 def test_filters_do_not_alter_what_is_saved(project, run, attribute):
     project.git("config", "filter.rot.clean", "tr a-z n-za-m")

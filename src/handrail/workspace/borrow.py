@@ -6,9 +6,9 @@ Whatever cannot be linked or proved equal is read from the disk as usual.
 """
 
 import contextlib
-import operator
 import os
-import re
+import struct
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -22,10 +22,8 @@ Hints = dict[str, tuple[int, bytes]]
 
 _CACHE = "stat-cache"
 _Cached = dict[str, list[tuple[bytes, int, bytes]]]
-_STAGED = re.compile(
-    r"1[02]0\d{3} (\w{40}) 0\t([^\0]*)\0  ctime: (\d+):(\d+)\n  mtime: (\d+):(\d+)\n"
-    r"  dev: \d+\tino: (\d+)\n.*\n  size: (\d+)\t"
-)
+_ENTRY = struct.Struct(">4I4xI12xI20sH")
+_EXTENDED, _CONFLICTED = 0x4000, 0x3000
 _FILTERED = (":(exclude,attr:!filter !working-tree-encoding)", ".")
 
 
@@ -41,31 +39,44 @@ def tracked_files(folder: Path) -> list[str]:
     return (answer(folder, "ls-files", "-z") or "").split("\0")[:-1]
 
 
-class Loan(msgspec.Struct, frozen=True):
-    """What git said of its index."""
+def _staged(index: bytes, prefix: bytes, written: int) -> tuple[Hints, dict[str, int]]:
+    """Hints for the files below `prefix`, and their sizes, from an index: see gitformat-index(5).
 
-    staged: list[tuple[str, ...]] = []
-    sizes: list[str] = []
-    """The size of each entry's blob, if the blob is in the shadow repository."""
-    filtered: list[str] = []
-    written: int = 0
+    Git's own listing of these fields costs more than the walk of the project. A misread entry
+    only costs a read, since no file has its stamp. A change in the tick that wrote the index rules
+    a file out.
+    """
+    hints: Hints = {}
+    sizes: dict[str, int] = {}
+    with contextlib.suppress(struct.error, ValueError, IndexError):
+        signature, version, count = struct.unpack_from(">4sII", index)
+        if signature != b"DIRC" or version not in (2, 3, 4):
+            return hints, sizes
+        at, raw, unpack, encoding = 12, b"", _ENTRY.unpack_from, sys.getfilesystemencoding()
+        for _ in range(count):
+            changed, changed_ns, modified, modified_ns, inode, size, oid, flags = unpack(index, at)
+            name = at + (64 if flags & _EXTENDED else 62)
+            if version == 4:
+                raw, at = _shortened_name(index, name, raw)
+            else:
+                raw = index[name : (end := index.index(0, name))]
+                at += (end - at + 8) & ~7
+            ctime = changed * 10**9 + changed_ns
+            if ctime < written and not flags & _CONFLICTED and raw.startswith(prefix):
+                path = raw[len(prefix) :].decode(encoding, "surrogateescape")
+                hints[path] = hash((inode, size, modified * 10**9 + modified_ns, ctime)), oid
+                sizes[path] = size
+    return hints, sizes
 
-    def hints(self) -> Hints:
-        """For the blobs that equal their files.
 
-        The index names a file's content after filters. Line ends and `ident` alter its size, and
-        any other filter rules the file out. So does a change in the tick that wrote the index.
-        """
-        hints = {}
-        for entry, stored in zip(self.staged, self.sizes, strict=False):
-            oid, path, changed, changed_ns, modified, modified_ns, inode, size = entry
-            ctime = int(changed) * 10**9 + int(changed_ns)
-            if stored == size and ctime < self.written:
-                mtime = int(modified) * 10**9 + int(modified_ns)
-                hints[path] = hash((int(inode), int(size), mtime, ctime)), bytes.fromhex(oid)
-        for path in self.filtered:
-            hints.pop(path, None)
-        return hints
+def _shortened_name(index: bytes, at: int, last: bytes) -> tuple[bytes, int]:
+    """A name that starts with how much of the last one to drop, and where the next entry is."""
+    drop = index[at] & 127
+    while index[at] & 128:
+        at += 1
+        drop = (drop + 1) << 7 | index[at] & 127
+    end = index.index(0, at + 1)
+    return last[: len(last) - drop] + index[at + 1 : end], end + 1
 
 
 class Repository:
@@ -74,15 +85,16 @@ class Repository:
     def __init__(self, root: Path, lines: list[str]) -> None:
         self.root = root
         self.tracked = tracked_files(root)
-        self.top, self.prefix = Path(lines[0]), lines[1]
-        self._objects, self._index, self.exclude = (root / line for line in lines[2:])
+        self.top, self.prefix, self._hash = Path(lines[0]), lines[1], lines[2]
+        self._objects, self._index, self.exclude = (root / line for line in lines[3:])
 
     @classmethod
     def around(cls, root: Path) -> "Repository | None":
         """None without one. A repository that tracks nothing in `root` only counts from its top."""
         paths = ("--git-path", "objects", "--git-path", "index", "--git-path", "info/exclude")
-        found = answer(root, "rev-parse", "--show-toplevel", "--show-prefix", *paths) or ""
-        if found.count("\n") != 4:
+        facts = ("--show-toplevel", "--show-prefix", "--show-object-format")
+        found = answer(root, "rev-parse", *facts, *paths) or ""
+        if found.count("\n") != 5:
             return None
         repository = cls(root, found.split("\n"))
         return repository if repository.tracked or not repository.prefix else None
@@ -93,22 +105,29 @@ class Repository:
         settings = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
         return self.root / (chosen or Path(settings, "git/ignore"))
 
-    def lend(self, objects: Path) -> Loan:
-        """Link the index's blobs into `objects`, and ask git about them. Mostly waiting."""
-        if not self.tracked:
-            return Loan()
-        written = self._index.stat().st_mtime_ns
-        staged = _STAGED.findall(answer(self.root, "ls-files", "--stage", "--debug", "-z") or "")
-        if not staged:
-            return Loan()
-        oids = list(map(operator.itemgetter(0), staged))
+    def lend(self, objects: Path) -> Hints:
+        """Link the index's blobs into `objects`, and give hints for those that equal their files.
+
+        The index names a file's content after filters. Line ends and `ident` alter its size, and
+        any other filter rules the file out.
+        """
+        if not self.tracked or self._hash != "sha1":
+            return {}
+        with open(self._index, "rb") as file:
+            written = os.fstat(file.fileno()).st_mtime_ns
+            hints, sizes = _staged(file.read(), os.fsencode(self.prefix), written)
+        oids = [oid.hex() for _, oid in hints.values()]
         self._link(objects, oids)
         ask = ("--git-dir=.", "cat-file", "--buffer", "--batch-check=%(objectsize)")
-        sizes = user_git(objects.parent, *ask, input="\n".join(oids).encode(), check=False).stdout
+        stored = user_git(objects.parent, *ask, input="\n".join(oids).encode(), check=False).stdout
         filtered = answer(self.root, "ls-files", "-z", "--", *_FILTERED)
-        if filtered is None:
-            return Loan()
-        return Loan(staged, sizes.decode().splitlines(), filtered.split("\0"), written)
+        if filtered is None or stored.count(b"\n") != len(hints):
+            return {}
+        pairs = zip(sizes.items(), stored.splitlines(), strict=True)
+        altered = [path for (path, size), found in pairs if b"%d" % size != found]
+        for path in (*altered, *filtered.split("\0")):
+            hints.pop(path, None)
+        return hints
 
     def _link(self, objects: Path, wanted: list[str]) -> None:
         for index in (self._objects / "pack").glob("pack-*.idx"):

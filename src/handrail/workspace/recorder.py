@@ -112,9 +112,7 @@ class Recorder:
                 if len(repository.tracked) > MOST_FILES:
                     raise too_many_files(self._history.root)
                 self.coverage.track(repository.tracked)
-            return self.scanner.scan(
-                hints=lambda: (lent.result().hints() if lent else {}, cache.hints())
-            )
+            return self.scanner.scan(hints=lambda: (lent.result() if lent else {}, cache.hints()))
 
 
 @contextlib.contextmanager
