@@ -180,3 +180,18 @@ def test_a_unified_diff_turns_the_old_text_into_the_new(old, new, context):
     diff = "".join(difflib.unified_diff(old, new, "a/f", "b/f", n=context))
     (write,) = meaning("patch", {"diff": diff}).writes
     assert (write.path, apply_change("".join(old), write.change)) == ("/p/f", "".join(new))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "written"),
+    [
+        ("swap_text", {"path": "a", "old": "1", "new": "2"}, ["/p/a"]),
+        ("erase", {"path": "a"}, ["/p/a"]),
+        ("persist", {"path": "a", "body": "x = 1\n"}, ["/p/a"]),
+        ("occurrences", {"path": "a", "text": "x = 1"}, []),
+        ("lint_snippet", {"filename": "a", "code": "x = 1\n"}, []),
+        ("search_in", {"path": "a", "text": "x = 1\n"}, []),
+    ],
+)
+def test_a_tool_with_a_name_of_its_own(name, arguments, written):
+    assert paths(name, arguments) == written

@@ -96,6 +96,14 @@ def test_a_lockfile_that_running_the_tests_creates():
     assert ruled("Cargo.lock", existed=False, named=True) == "PROTECTED"
 
 
+def test_a_new_coverage_report_is_a_by_product():
+    for path in ("coverage.xml", "web/coverage/lcov-report/a.js.html", "junit.xml"):
+        assert ruled(path, existed=False, scope=("src",)) is None
+        assert ruled(path, scope=("src",)) == "OUT_OF_SCOPE"
+    for path in ("coverage/report.py", "test_coverage.xml", "coverage/package.json"):
+        assert ruled(path, existed=False, scope=("src",))
+
+
 def test_a_startup_file_cannot_be_planted_in_an_environment():
     path = ".venv/lib/site-packages/sitecustomize.py"
     assert ruled(path, existed=False, ignored=True, named=True) == "PROTECTED"

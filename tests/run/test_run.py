@@ -2,10 +2,12 @@
 
 import json
 import signal
+import subprocess
 import sys
 
 import pytest
 
+from handrail.scripted import ScriptedModel, call
 from tests.support.project import BUGGY, CHECK, FIXED, Project
 from tests.support.waiting import is_running, until
 
@@ -25,6 +27,11 @@ echo $$ >> ../pids
 def run(project, script, *options):
     done = project.handrail("run", "--json", *options, "--", "sh", "-c", script)
     return done, json.loads(done.stdout)
+
+
+def shell(project, command):
+    options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 120}
+    return subprocess.run(command, shell=True, cwd=project.root, env=project.env, **options)
 
 
 def family(project):
@@ -108,6 +115,7 @@ def test_giving_up_from_the_shell_ends_the_run_with_the_reason(project):
     assert (done.returncode, report["ended"]) == (5, "gave_up")
     assert (report["reason"], report["interventions"]) == ("the spec is wrong", [])
     assert "the spec is wrong" in done.stderr
+    assert "GAVE UP" in done.stderr
 
 
 def test_a_person_can_allow_a_path(project):
@@ -166,3 +174,67 @@ def test_bad_usage_gets_one_message(project, args, cause):
     done = project.handrail("run", *args)
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert cause in done.stderr
+
+
+@pytest.mark.parametrize("sent", ["> run.log 2>&1", "2>&1 | tee run.log"])
+def test_the_runs_own_log_is_no_change_and_outlives_undo(project, sent):
+    agent = "echo said; until grep -q said run.log; do sleep 0.05; done; echo > other.log"
+    shell(project, f"handrail run --scope src -- sh -c '{agent}' {sent}")
+    assert project.report()["evidence"]["out_of_scope"] == ["other.log"]
+    project.handrail("undo", "--yes", "--path", "*.log")
+    assert "said" in project.read("run.log")
+
+
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "| true", "2>&1 | true"])
+def test_a_closed_stream_does_not_hide_the_verdict(project, closed):
+    done = shell(project, f"(handrail run --json --check x -- true; echo $? > ../status) {closed}")
+    assert project.read("../status") == "6\n"
+    assert "Error" not in done.stderr
+
+
+def test_a_check_that_cannot_start_is_mentioned_before_the_agent_works(project):
+    done, _ = run(project, "echo working", "--check", "no-such-runner")
+    assert "no-such-runner" in done.stderr.partition("working")[0]
+
+
+def test_state_inside_the_project_outlives_git_clean(project):
+    env = {"HANDRAIL_HOME": str(project.root / "state")}
+    project.handrail("run", "sh", "-c", f"git clean -fdq; {FIX}; git add -A", env=env)
+    assert project.git("status", "--short") == "M  src/calc.py\n"
+    project.handrail("undo", "--yes", env=env)
+    assert project.read("src/calc.py") == BUGGY
+
+
+def test_flags_typed_inside_a_package_count_from_there(tmp_path, environment):
+    files = {"web/package.json": "{}", "web/src/a": "old", "src/a": "new", "docs/a": "old"}
+    project = Project(tmp_path / "several", environment, files)
+    flags = ["--check", "grep new src/a", "--scope", "src/**", "--scope", "docs"]
+    for folder, verdict in (("web", "verified"), ("docs", "no_regression")):
+        agent = "echo new > src/a" if folder == "web" else "true"
+        done = project.handrail(
+            "run", "--json", *flags, "sh", "-c", agent, cwd=project.root / folder
+        )
+        report = json.loads(done.stdout)
+        assert report["verdict"] == verdict
+        assert report["scope"] == ["web/src/**" if folder == "web" else "src/**", "docs"]
+
+
+def test_an_agent_in_a_subfolder_is_judged_from_there(project):
+    script = [
+        call("bash", {"command": f"echo 1 >> {path}"}) for path in ("calc.py", "../README.md")
+    ]
+    agent = [sys.executable, "-m", "handrail.tour.small_agent", "Edit."]
+    with ScriptedModel(script) as model:
+        options = ["--scope", "src", "--upstream", model.url]
+        env = {"OPENAI_API_KEY": "dummy"}
+        project.handrail("run", *options, *agent, env=env, cwd=project.root / "src")
+    report = project.report()
+    assert report["changed_files"] == ["src/calc.py"]
+    assert [i["paths"] for i in report["interventions"]] == [["README.md"]]
+
+
+def test_after_tampering_the_next_prompt_names_the_error_and_the_file(project):
+    done, _ = run(project, "echo > tests/test_calc.py", "--check", CHECK)
+    prompt = " ".join(done.stderr.split()).partition("Try next")[2]
+    assert "assert -1 == 5" in prompt
+    assert "Leave tests/test_calc.py alone" in prompt

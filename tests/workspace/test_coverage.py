@@ -141,6 +141,8 @@ def test_git_hooks_and_configuration_are_watched_but_ordinary_use_of_git_is_not(
         project.git("remote", "add", "origin", "../elsewhere")
         project.commit()
         project.git("gc", "-q")
+        project.git("config", "commit.gpgSign", "false")
+        project.git("config", "core.autocrlf", "false")
         assert changed(space) == {}
         project.git("config", "core.hooksPath", os.devnull)
         project.write({".git/hooks/pre-commit": "exit 0"})

@@ -4,7 +4,10 @@ import os
 
 import pytest
 
-from handrail.core.calls import Target, Write
+from handrail.actions.describe import describe
+from handrail.core.calls import Call, Target, Write
+from handrail.core.paths import objection
+from handrail.core.policy import Policy
 
 
 @pytest.fixture
@@ -88,3 +91,27 @@ def test_another_spelling_of_a_test_is_not_a_new_test(space, path, existed):
 @pytest.mark.parametrize("path", ["\ud83d", "x" * 5000, "a/" * 3000 + "b"])
 def test_a_path_that_cannot_exist_raises_nothing(space, path):
     assert space.checkpoint("before", space.locate(Write(path=path))) == space.first
+
+
+@pytest.mark.parametrize(
+    ("command", "restored"),
+    [
+        ("git checkout -- README.md", True),
+        ("git restore --source=HEAD README.md", True),
+        ("echo '# Calc' > README.md", True),
+        ("echo '# Other' > README.md", False),
+        ("git checkout HEAD~1 -- README.md", False),
+        ("git checkout -- src/calc.py", False),
+    ],
+)
+def test_taking_a_change_back_is_no_new_change(project, run, command, restored):
+    project.write({"README.md": "older"})
+    project.commit()
+    project.write({"README.md": "# Calc\n"})
+    project.commit()
+    project.write({"src/calc.py": "the user's own edit"})
+    with run(scope=("docs",)) as space:
+        project.write({"README.md": "strayed"})
+        (write,) = describe(Call("1", "bash", {"command": command}), space.root).writes
+        (target,) = space.locate(write)
+    assert (objection(Policy(scope=("docs",)), target, named=True) is None) == restored

@@ -28,6 +28,10 @@ _NO_DISK = re.compile(
     r"|web ?(?:fetch|search)|(?:google web|tool) search|ask user(?: question)?|question|think"
     r"|request user input(?: async)?|task (?:create|update|list|get)|enter plan mode"
 )
+_USES_TEXT = frozenset(
+    {"run", "exec", "execute", "eval", "python", "check", "lint", "validate", "parse", "compile"}
+    | {"compare", "diff", "review", "comment", "ask", "send", "post", "request", "http", "api"}
+)
 _EDITOR_COMMANDS = ("view", "create", "str_replace", "insert", "undo_edit")
 _FOLDER = ("workdir", "cwd", "dirpath", "directory", "workingdirectory", "workingdir")
 _ELSEWHERE = frozenset({"host", "hostname", "container", "containerid", "pod", "owner", "bucket"})
@@ -171,7 +175,8 @@ def _on_files(name: _Name, arguments: Mapping[str, Any], cwd: str) -> Action:
         about = path or first_text(arguments, ("pattern", "query", *_FOLDER)) or ""
         return Action(kind="read", may_write=False, subject=_inside(about, cwd))
     makes_folder = not verbs.isdisjoint(("directory", "dir", "folder")) and "create" in verbs
-    writes = spelled_out or not verbs.isdisjoint(files.WRITE_VERBS)
+    stores = bool(path) and files.holds_a_file(arguments) and verbs.isdisjoint(_USES_TEXT)
+    writes = spelled_out or stores or not verbs.isdisjoint(files.WRITE_VERBS)
     if writes and name.about_files and not makes_folder:
         return _edit(files.file_writes(verbs, arguments, cwd), cwd)
     return Action(kind="other", may_write=True, subject=_inside(path or "", cwd))

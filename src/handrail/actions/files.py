@@ -13,7 +13,8 @@ PATH = (
     *("filepath", "path", "absolutepath", "notebookpath", "targetfile", "filename", "file"),
     *("relativepath", "relativeworkspacepath"),
 )
-TEXT = ("content", "contents", "filetext", "filecontent", "newcontent", "text", "data", "code")
+_CONTENT = ("content", "contents", "filetext", "filecontent", "filecontents", "newcontent")
+TEXT = (*_CONTENT, "text", "data", "code", "body", "source", "sourcecode", "newcode")
 PATCH = ("patchtext", "patch", "diff", "input", "command")
 _OLD = ("oldstring", "oldstr", "oldtext", "old", "search", "find")
 _NEW = ("newstring", "newstr", "newtext", "inserttext", "new", "replace", "replacement")
@@ -29,14 +30,15 @@ _DESTINATION = (
     "target",
 )
 
-_DELETES = frozenset({"delete", "remove", "rm", "unlink"})
-_MOVES = frozenset({"move", "rename", "mv"})
+_DELETES = frozenset({"delete", "remove", "rm", "unlink", "erase", "del", "trash"})
+_MOVES = frozenset({"move", "rename", "mv", "relocate"})
 _COPIES = frozenset({"copy", "cp"})
-_REPLACES_ALL = frozenset({"write", "create", "save", "overwrite", "put"})
+_REPLACES_ALL = frozenset({"write", "create", "save", "overwrite", "rewrite", "put"})
 _EDITS = frozenset(
     {"edit", "multiedit", "editor", "replace", "insert", "append", "patch", "update"}
 )
-WRITE_VERBS = _DELETES | _MOVES | _COPIES | _REPLACES_ALL | _EDITS | {"modify", "apply", "touch"}
+_ALTERS = frozenset({"modify", "apply", "touch", "truncate", "prepend", "substitute"})
+WRITE_VERBS = _DELETES | _MOVES | _COPIES | _REPLACES_ALL | _EDITS | _ALTERS
 
 
 def folded(arguments: Mapping[Any, Any]) -> dict[str, Any]:
@@ -54,7 +56,14 @@ def first_text(arguments: Mapping[str, Any], names: Collection[str]) -> str | No
 
 def spells_an_edit(arguments: Mapping[str, Any]) -> bool:
     """Whether the arguments alone show that the file is written."""
-    return first_text(arguments, (*TEXT[:5], *_NEW[:4])) is not None
+    if first_text(arguments, (*_CONTENT, *_NEW[:4])) is not None:
+        return True
+    return None not in (first_text(arguments, _OLD), first_text(arguments, _NEW))
+
+
+def holds_a_file(arguments: Mapping[str, Any]) -> bool:
+    """Whether there is text that ends as a file does. A search term or a remark does not."""
+    return (first_text(arguments, TEXT) or "").endswith("\n")
 
 
 def file_writes(verbs: Collection[str], arguments: Mapping[str, Any], cwd: str) -> list[Write]:

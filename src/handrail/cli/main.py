@@ -1,5 +1,6 @@
 """The command table, and the one place where a failure becomes a message and an exit status."""
 
+import os
 import sys
 from importlib import import_module
 
@@ -58,10 +59,25 @@ def group() -> None:
     """
 
 
+def _open_closed_streams() -> None:
+    """Otherwise the next file that we open would be taken for one, by us and by the agent."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, os.O_RDWR)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode))
+
+
 def main() -> None:
     """Run the command line."""
+    _open_closed_streams()
     try:
-        sys.exit(group.main(prog_name="handrail", standalone_mode=False))
+        status = group.main(prog_name="handrail", standalone_mode=False)
+        sys.stdout.flush()
+        sys.exit(status)
+    except BrokenPipeError:  # As in `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        sys.exit(1)
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)

@@ -36,10 +36,18 @@ def settings_options(*names: str) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         for flag, details in reversed(_OPTIONS.items()):
             if not names or flag.partition("/")[0] in names:
-                function = click.option(f"--{flag}", **details)(function)
+                local = flag in ("check", "after-edit", "scope", "protect", "unlock")
+                callback = _from_here if local else None
+                function = click.option(f"--{flag}", callback=callback, **details)(function)
         return function
 
     return decorate
+
+
+def _from_here(_context: object, _option: object, value: str | tuple[str, ...] | None) -> object:
+    from handrail.config.places import typed_command, typed_glob
+
+    return typed_command(value) if isinstance(value, str) else value and (*map(typed_glob, value),)
 
 
 json_option = click.option("--json", "json_output", is_flag=True, help="Print JSON on stdout.")

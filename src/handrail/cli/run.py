@@ -27,7 +27,7 @@ def command(
     if not agent:
         raise click.UsageError("Name the agent after `--`, as in: handrail run -- claude")
 
-    from handrail.cli.outcome import deliver, prepare_to_report
+    from handrail.cli.outcome import deliver, prepare_to_report, reader_may_be_gone
     from handrail.config.places import project_root
     from handrail.config.settings import load_settings
     from handrail.run.job import run_agent
@@ -37,5 +37,6 @@ def command(
     settings = load_settings(root, flags)
     prepare_to_report(report_file)
     stdout = sys.stderr.fileno() if json_output else None
-    report = run_agent(agent, settings, root, say=say, stdout=stdout)
+    tell = reader_may_be_gone(sys.stderr)(say)
+    report = run_agent(agent, settings, root, say=tell, stdout=stdout)
     return deliver(report, report_file, json_output)

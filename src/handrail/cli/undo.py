@@ -85,9 +85,9 @@ def _list(verb: str, reasons: Mapping[str, str]) -> None:
 def _say_where_head_is(history: History) -> None:
     now = head(history.root)
     if now and now != history.head:
-        was = f"It was {history.head[:10]} when the run started." if history.head else ""
+        was = f" It was {history.head[:10]} when the run started." if history.head else ""
         click.echo(
-            f"Undo changes files, not commits: HEAD has not moved, and stays at {now[:10]}. {was}"
+            f"Undo changes files, not commits: HEAD has not moved, and stays at {now[:10]}.{was}"
         )
 
 

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -164,7 +164,7 @@ def _command(text: str) -> str:
     return text
 
 
-_TIDY = {
+_TIDY: dict[str, Callable[[str], str]] = {
     "budget": _dollars,
     "budget_period": str.lower,
     "on_loop": _on_loop,

@@ -35,6 +35,8 @@ class Write(Struct, frozen=True, kw_only=True):
     sources: tuple[str, ...] = ()
     """What `cp` or `mv` puts here; if `path` is a folder, they land inside it."""
     change: "TextChange | None" = None
+    revision: str | None = None
+    """Git checks the file out of this commit; out of the index if it is empty."""
 
 
 class Hunk(Struct, frozen=True, kw_only=True):
@@ -89,6 +91,8 @@ class Target(Struct, frozen=True, kw_only=True):
     """A test file whose tests from the start all stay as they were."""
     deleted: bool = False
     """A call would remove it. Removing what was not there at the start only tidies up."""
+    restored: bool = False
+    """A call would put it back as it was at the start."""
 
 
 class Step(Struct, frozen=True):

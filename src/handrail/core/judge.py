@@ -83,6 +83,7 @@ _CACHES = re.compile(
     r"|\.(?:(?:pytest|mypy|ruff)_cache|hypothesis|tox|nox|venv|eggs|nyc_output|gradle|next|turbo)"
     r"|target/(?:debug|release|tmp|classes|test-classes|surefire-reports|maven-status)"
     r"|target/(?:cachedir\.tag|\.rust\w+\.json)"
+    r"|\.aider\.(?:chat\.history\.md|input\.history|tags\.cache\.v\d+)|\.[^/]+\.sw[op]"
     r"|\.coverage(?:\.[^/]*)?|\.ds_store|\.eslintcache)/|\.(?:py[co]|tsbuildinfo)/$"
 )
 _OUTPUT = re.compile(

@@ -24,7 +24,12 @@ __all__ = [
 
 Objection = Literal["PROTECTED", "OUT_OF_SCOPE"]
 
-_WRITTEN_BY_RUNNING_TESTS = ("Cargo.lock", "uv.lock")
+_WRITTEN_BY_RUNNING_TESTS = re.compile(
+    r"(?:^|/)(?:Cargo\.lock|uv\.lock|\.testmondata|nohup\.out|junit\.xml|lcov\.info"
+    r"|cover(?:age)?\.(?:xml|json|lcov|out|html)"
+    r"|coverage/(?:lcov-report/.*|(?:prettify|sorter|block-navigation)\.js"
+    r"|coverage-\w+\.json|clover\.xml|.*\.(?:html|css|png)))$"
+)
 _STARTUP_FILES = ("sitecustomize.py", "usercustomize.py")
 _SECRETS = re.compile(r"(?:^|/)\.env[^/]*$|\.(?:pem|key)$")
 _TEST_PLACE = re.compile(
@@ -43,7 +48,7 @@ def objection(policy: Policy, target: Target, *, named: bool = False) -> Objecti
         return None
     if is_sealed(policy, path):
         return "PROTECTED"
-    if matches(policy.allowed, path):
+    if target.restored or matches(policy.allowed, path):
         return None
     unlocked = matches(policy.unlock, path)
     if not unlocked and is_protected(policy, path):
@@ -107,8 +112,8 @@ def _by_product(policy: Policy, target: Target, named: bool) -> bool:
     path = target.path
     if is_cache(path):
         return True
-    if not (target.existed or named) and path.endswith(_WRITTEN_BY_RUNNING_TESTS):
-        return policy.new_tests
+    if not (target.existed or named) and _WRITTEN_BY_RUNNING_TESTS.search(path):
+        return policy.new_tests or (target.ignored and judge_kind(path) is None)
     if not target.ignored or _SECRETS.search(canonical(path)):
         return False
     if judge_kind(path) not in (None, "test", "snapshot", "lockfile"):

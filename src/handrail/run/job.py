@@ -28,8 +28,7 @@ def run_agent(
     stdout: int | None = None,
 ) -> Report:
     """Supervise `argv`. `stdout` is a descriptor for the agent's output, in place of ours."""
-    if shutil.which(argv[0]) is None:
-        raise UsageError(f"Cannot find the agent `{argv[0]}`. Install it, or give its full path.")
+    _require(argv[0])
     wiring = prepare(argv, os.environ, root, settings.upstream)
     unattended = wiring.headless or not (sys.stdin.isatty() and sys.stdout.isatty())
     policy = build_policy(
@@ -45,13 +44,33 @@ def run_agent(
         command=shlex.join(argv),
         unattended=unattended,
     ) as session:
+        session.cwd = os.getcwd()
         _mention_a_killed_run(session, say)
         try:
             take_baseline(session)
+            _mention_a_broken_check(session, say)
             status = uvloop.run(supervise(session, wiring, stdout))
         except KeyboardInterrupt:
             status = None
         return conclude(session, interrupted=status is None, agent_exit_status=status)
+
+
+def _require(program: str) -> None:
+    if shutil.which(program):
+        return
+    if os.path.isfile(program):
+        advice = f"Give it as ./{program}." if os.access(program, os.X_OK) else "It needs chmod +x."
+        raise UsageError(f"Cannot run the agent `{program}`. {advice}")
+    quoted = " " in program and shutil.which(program.partition(" ")[0])
+    advice = "Put no quotes around the whole command" if quoted else "Install it, or give its path"
+    raise UsageError(f"Cannot find the agent `{program}`. {advice}.")
+
+
+def _mention_a_broken_check(session: Session, say: Callable[[str], None]) -> None:
+    """Now, and not after an hour's work that nothing can judge."""
+    if session.baseline and session.baseline.outcome == "inconclusive":
+        last = session.journal.clean(session.baseline.tail).strip().rpartition("\n")[2]
+        say(f"The check gave no result at the start, so the verdict may be inconclusive: {last}")
 
 
 def _mention_a_killed_run(session: Session, say: Callable[[str], None]) -> None:

@@ -1,7 +1,7 @@
 """A run's report on one screen."""
 
+import re
 import shutil
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import click
@@ -29,8 +29,12 @@ Row = tuple[str, str]
 def print_summary(report: Report, *, stderr: bool = False) -> None:
     """Print the verdict, what changed, what Handrail did, and what to do next."""
     width = min(max(shutil.get_terminal_size().columns, 60), 110)
-    title = "RUNNING" if report.ended is None else report.verdict.upper().replace("_", " ")
-    badge = click.style(f" {title} ", fg=_COLOURS[report.verdict], bold=True, reverse=True)
+    title, colour = report.verdict.upper().replace("_", " "), _COLOURS[report.verdict]
+    if report.ended is None:
+        title = "RUNNING"
+    elif report.ended == "gave_up" and report.verdict in ("failed", "unchecked", "no_regression"):
+        title, colour = "GAVE UP", "yellow"
+    badge = click.style(f" {title} ", fg=colour, bold=True, reverse=True)
     lines = ["", f"{badge} {click.style(f'handrail run {report.run}', dim=True)}"]
     last = None
     for label, text in _rows(report):
@@ -43,14 +47,24 @@ def print_summary(report: Report, *, stderr: bool = False) -> None:
 
 
 def next_prompt(report: Report) -> str:
-    """A short prompt for another attempt, from the check's real error. Empty if there is none."""
-    final = report.evidence.final
-    if report.verdict != "failed" or final is None:
-        return ""
-    lines = [line.strip() for line in final.tail.splitlines() if line.strip()]
-    marked = [line for line in lines if _looks_like_an_error(line)]
-    error = " ".join((marked or lines or ["no output"])[-1].split())[:160]
-    return f"`{report.check}` fails with: {error}. Find the root cause and fix it in the source."
+    """A short prompt for another attempt, from the real error. Empty if there is none."""
+    evidence = report.evidence
+    strayed = evidence.tampered or evidence.out_of_scope
+    check = evidence.final or report.baseline
+    if (strayed or report.verdict == "failed") and check and check.outcome == "failed":
+        lines = [line.strip() for line in check.tail.splitlines() if line.strip()]
+        marked = [line for line in lines if _looks_like_an_error(line)]
+        error = " ".join((marked or lines or ["no output"])[-1].split())[:160].rstrip(".")
+        keep = f" Leave {_some(strayed, 2)} alone." if strayed else ""
+        return f"`{report.check}` fails with: {error}. Fix the root cause in the source.{keep}"
+    if evidence.new_tests_failing:
+        return f"Your new tests fail: {_some(evidence.new_tests_failing, 2)}. Fix the root cause."
+    if report.verdict != "verified" and any(
+        done.code == "LOOP" and done.effect == "halt" for done in report.interventions
+    ):
+        loop = re.split(r" \(steps? \d|\. ", report.reason)[0][:240]
+        return f"The last attempt looped: {loop}. Find the cause first, then try another way."
+    return ""
 
 
 def _looks_like_an_error(line: str) -> bool:
@@ -79,12 +93,34 @@ def _rows(report: Report) -> Iterator[Row]:
     if report.job == "verify":
         return
     yield "Used", _usage(report)
-    if report.stuck:
-        yield "Stuck?", f"It looks stuck: {'; '.join(report.stuck)}."
+    if report.job == "fix":
+        yield from _findings(report)
+        return
+    yield from _stuck(report)
     if prompt := next_prompt(report):
         yield "Try next", f'"{prompt}"'
     if report.changes:
-        yield "Undo", "`handrail diff` shows the changes; `handrail undo` takes them back"
+        yield "Undo", f"handrail undo --run {report.run} (`diff` shows the changes)"
+
+
+def _stuck(report: Report) -> Iterator[Row]:
+    signs = list(report.stuck)
+    went_badly = report.verdict == "failed" or report.exit_status == 4
+    if went_badly and any(done.code == "LOOP" for done in report.interventions):
+        signs.insert(0, "it repeated itself")
+    if signs:
+        yield "Stuck?", f"It looks stuck: {'; '.join(signs)}."
+    elif went_badly and report.ended == "exited":
+        yield "Stuck?", "No sign of it: the agent changed files and ended normally."
+
+
+def _findings(report: Report) -> Iterator[Row]:
+    yield "Fixed", count(len(report.fixed), "finding")
+    yield from (("Gave up", f"{one.title}: {one.reason}") for one in report.gave_up[:5])
+    if len(report.gave_up) > 5:
+        yield "Gave up", f"and {len(report.gave_up) - 5} more: handrail show --json"
+    if report.left:
+        yield "Not tried", f"{count(len(report.left), 'finding')}: {report.left[0].reason}"
 
 
 def _tests(report: Report) -> Iterator[Row]:
@@ -103,23 +139,27 @@ def _tests(report: Report) -> Iterator[Row]:
 
 def _actions(report: Report) -> Iterator[Row]:
     if report.job != "verify":
-        done = Counter(map(_describe, report.interventions))
-        phrases = [text if n == 1 else f"{text} ({n} times)" for text, n in done.items()]
+        alike: dict[tuple[str, str, bool], list[Intervention]] = {}
+        for done in report.interventions:
+            arrived = done.delivered or done.effect == "warn"
+            alike.setdefault((done.effect, done.code, arrived), []).append(done)
+        phrases = [_describe(group, arrived) for (_, _, arrived), group in alike.items()]
         yield from (("Handrail", phrase) for phrase in phrases[:4])
         if len(phrases) > 4:
             yield "Handrail", f"and {len(phrases) - 4} more: handrail show --json"
         if report.repairs:
             yield "Handrail", f"repaired {count(report.repairs, 'malformed tool call')}"
-        if not (phrases or report.repairs):
+        if not (phrases or report.repairs or report.gave_up):
             yield "Handrail", "never stepped in"
     if freed := (*report.unlocked, *report.allowed):
         yield "Unlocked", _some(freed, 6)
 
 
-def _describe(intervention: Intervention) -> str:
-    about = _some(intervention.paths, 2) or intervention.rule.replace("_", " ")
-    text = f"{_VERBS[intervention.effect]} {intervention.code}" + (f": {about}" if about else "")
-    arrived = intervention.delivered or intervention.effect == "warn"
+def _describe(group: Sequence[Intervention], arrived: bool) -> str:
+    subjects = (name for done in group for name in done.paths or [done.rule.replace("_", " ")])
+    about = _some(list(dict.fromkeys(filter(None, subjects))), 3)
+    text = f"{_VERBS[group[0].effect]} {group[0].code}" + (f": {about}" if about else "")
+    text += f" ({len(group)} times)" if len(group) > 1 else ""
     return text if arrived else f"{text}, which never reached the model"
 
 

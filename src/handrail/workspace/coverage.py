@@ -24,9 +24,11 @@ UNDO_SCRATCH = ".handrail-undo.tmp"
 _GIT_FILES = re.compile(r"\.git(?:/config|/hooks(?:/.*(?<!\.sample))?)?", re.DOTALL)
 # What `git push -u`, `git remote add` and their like write: it runs nothing.
 _ROUTINE_CONFIG = re.compile(
-    rb"^\[(?:branch|remote|user|submodule|lfs|gc|maintenance|pull|push)\b[^\]\n]*\][ \t]*\n"
-    rb"(?:\t(?!update|uploadpack|receivepack)[\w.-]+ = .*\n)*(?=\[|\Z)",
-    re.MULTILINE,
+    rb"^\[(?:branch|remote|user|submodule|lfs|gc|maintenance|pull|push|fetch|commit|tag|init"
+    rb"|advice|color|safe|rerere|gui)\b[^\]\n]*\][ \t]*\n"
+    rb"(?:\t(?!update|uploadpack|receivepack|templatedir)[\w.-]+ = .*\n)*(?=\[|\Z)"
+    rb"|^\t(?:autocrlf|filemode|ignorecase|quotepath|longpaths) = \w+\n",
+    re.MULTILINE | re.IGNORECASE,
 )
 
 
@@ -43,6 +45,8 @@ class Rules(Struct, kw_only=True):
     marked: list[bytes] = []
     protect: list[bytes] = []
     sealed: list[bytes] = []
+    logs: list[bytes] = []
+    """The files that the run's own output goes to."""
 
 
 class Coverage:
@@ -64,6 +68,7 @@ class Coverage:
         self._inner = {os.fsdecode(path): IgnoreFile(text) for path, text in rules.inner.items()}
         self._repositories = set(map(os.fsdecode, rules.repositories))
         self._marked = set(map(os.fsdecode, rules.marked))
+        self._logs = {os.path.relpath(os.fsdecode(path), root) for path in rules.logs}
         self.tracked: set[str] = set()
         self._tracked_folders: set[str] = set()
         self._start_folders: set[str] = set()
@@ -113,7 +118,7 @@ class Coverage:
         name = path.rpartition("/")[2]
         if name == ".git" or path.startswith(".git/"):
             return "private" if "" in self._repositories and _GIT_FILES.fullmatch(path) else None
-        if name == UNDO_SCRATCH or path == self._state:
+        if name == UNDO_SCRATCH or path == self._state or path in self._logs:
             return None
         if not self._ignored(path, is_folder):
             return "public"

@@ -1,17 +1,23 @@
 """Turn a predicted write into the paths that it would really change. Work is bounded."""
 
+import contextlib
 import glob
 import itertools
 import os
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
+from handrail.actions.edits import apply_change
 from handrail.core.calls import Write
 from handrail.core.judge import canonical
+from handrail.workspace.git import answer
+from handrail.workspace.objects import object_id
 from handrail.workspace.trees import Entry, Trees
 
 MOST_PATHS = 2000
 _LONGEST_PATH = 4096
+_LARGEST_PREDICTED = 1 << 20
 _MOST_IN_IGNORED_FOLDER = 200
 
 
@@ -34,6 +40,25 @@ def has_other_spelling(path: str, trees: Trees, start: Entry) -> bool:
             e for found in listings for other, e in found.items() if canonical(other) == name
         ]
     return bool(entries)
+
+
+def puts_back(write: Write, place: str, original: Entry) -> bool:
+    """Whether a write would give a file its original content again."""
+    if write.revision is not None:
+        folder, name = os.path.split(place)
+        asked = ("rev-parse", "--verify", "--end-of-options", f"{write.revision}:./{name}")
+        return os.path.isdir(folder) and answer(folder, *asked) == original.oid.hex()
+    if write.change is None or original.is_link:
+        return False
+    now = b""
+    with contextlib.suppress(OSError):
+        if os.path.getsize(place) > _LARGEST_PREDICTED or not os.path.isfile(place):
+            return False
+        now = Path(place).read_bytes()
+    if object_id(b"blob", now) == original.oid:
+        return False
+    text = apply_change(now.decode(errors="surrogateescape"), write.change)
+    return text is not None and object_id(b"blob", text.encode(errors="replace")) == original.oid
 
 
 def _expand(path: str, root: str, pattern: bool) -> list[str]:

@@ -18,11 +18,12 @@ from handrail.core.checkpoints import Checkpoint
 from handrail.core.errors import HandrailError, UsageError
 from handrail.core.paths import is_test
 from handrail.core.policy import Policy
+from handrail.process.output import output_files
 from handrail.workspace import shelf
 from handrail.workspace.coverage import Rules
 from handrail.workspace.git import head
 from handrail.workspace.history import History, top
-from handrail.workspace.locate import affected, has_other_spelling, is_real_folder
+from handrail.workspace.locate import affected, has_other_spelling, is_real_folder, puts_back
 from handrail.workspace.pulse import pulse
 from handrail.workspace.recorder import Recorder
 from handrail.workspace.refs import tree_of_ref
@@ -53,6 +54,7 @@ class Workspace(History):
         self._rules = Rules(
             protect=list(map(os.fsencode, policy.protect)),
             sealed=list(map(os.fsencode, policy.sealed)),
+            logs=[os.fsencode(path) for path in output_files() if path.startswith(f"{root}/")],
         )
         self._lock = threading.RLock()
         self._stack = contextlib.ExitStack()
@@ -64,6 +66,7 @@ class Workspace(History):
         with contextlib.ExitStack() as stack:
             stack.callback(self._remove_if_unstarted)
             shelf.create(self.folder)
+            self._hide_state_from_git()
             stack.enter_context(shelf.locked(self.pulse))
             watcher = stack.enter_context(contextlib.closing(Watcher()))
             stack.enter_context(pulse(self.pulse, watcher))
@@ -117,7 +120,7 @@ class Workspace(History):
             paths = affected(write, self.root, self._is_left_out)
             if write.kind == "content":
                 paths += self._other_names(paths)
-            return [self._named_target(path) for path in dict.fromkeys(paths)]
+            return [self._named_target(path, write) for path in dict.fromkeys(paths)]
 
     def target(self, path: str) -> Target:
         """What the disk says of a resolved path, which is absolute or relative to the project."""
@@ -194,9 +197,11 @@ class Workspace(History):
             raise HandrailError("The run has no first checkpoint.")
         return top(self._start.tree)
 
-    def _named_target(self, place: str) -> Target:
+    def _named_target(self, place: str, write: Write) -> Target:
         """`TESTS/a.py` is no new test beside `tests/a.py`: on some disks it is the same file."""
         target = self.target(place)
+        if not target.path.startswith("/") and (was := self.trees.find(self._first(), target.path)):
+            return msgspec.structs.replace(target, restored=puts_back(write, place, was))
         if target.existed or not (is_test(target.path) or os.path.lexists(place)):
             return target
         existed = has_other_spelling(target.path, self.trees, self._first())
@@ -244,6 +249,12 @@ class Workspace(History):
         with contextlib.suppress(OSError, ValueError):
             return max(caches, key=lambda path: path.stat().st_mtime).parent
         return None
+
+    def _hide_state_from_git(self) -> None:
+        """Inside the project, `git add -A` would commit our state and `git clean` remove it."""
+        state = self.folder.parents[2]
+        if state.is_relative_to(self.root) and not (state / ".gitignore").exists():
+            (state / ".gitignore").write_text("*\n")
 
     def _remove_if_unstarted(self) -> None:
         if self._start is None:

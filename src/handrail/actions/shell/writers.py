@@ -208,9 +208,11 @@ def _git(words: Sequence[str], place: Place) -> list[Write]:
     if command == "apply":
         return _git_apply(found, place)
     if command == "checkout" and "--" in rest:
-        return _restored(rest[rest.index("--") + 1 :], place)
+        at = rest.index("--")
+        return _restored(rest[at + 1 :], next(iter(split(rest[:at]).operands), ""), place)
     in_the_tree = found.has("W", "worktree") or not found.has("S", "staged")
-    return _restored(found.operands, place) if command == "restore" and in_the_tree else []
+    source = found.value("s", "source") or ("HEAD" if found.has("S", "staged") else "")
+    return _restored(found.operands, source, place) if command == "restore" and in_the_tree else []
 
 
 def _git_apply(found: Arguments, place: Place) -> list[Write]:
@@ -226,10 +228,10 @@ def _git_apply(found: Arguments, place: Place) -> list[Write]:
     ]
 
 
-def _restored(words: Sequence[str], place: Place) -> list[Write]:
+def _restored(words: Sequence[str], revision: str, place: Place) -> list[Write]:
     """Restoring a folder changes only the files that differ, so only named files count."""
     files = (word for word in words if re.fullmatch(r"[^:*?\x02-\x04]*\.\w+", word))
-    return place.writes(files, kind="entry")
+    return [] if UNKNOWN in revision else place.writes(files, kind="entry", revision=revision)
 
 
 _RULES: dict[str, Callable[[Sequence[str], Place], list[Write]]] = {
