@@ -26,6 +26,14 @@ def test_each_diff_is_shown_and_only_the_approved_are_made(make):
     assert "declined" in done.report["left"][0]["reason"]
 
 
+def test_the_last_answer_of_a_pipe_is_the_persons_and_no_agent_reads_one(make, tmp_path):
+    project = make({"src/a.py": "A = nowhere\n"})
+    agent = ["sh", "-c", f"cat > {tmp_path}/heard; echo A = 1 > src/a.py"]
+    done = project.fix("--", *agent, auto=None, input=" " * 20_000 + "n\n")
+    assert "declined" in done.report["left"][0]["reason"] and not (tmp_path / "heard").read_text()
+    assert project.report()["left"] == done.report["left"]
+
+
 def test_a_terminal_has_a_progress_bar_and_takes_answers(make):
     project = make(files(*"ab"))
     ours, theirs = pty.openpty()
@@ -71,6 +79,8 @@ def test_auto_low_is_earned_and_a_broken_chain_ends_it(make):
     with sqlite3.connect(project.home / "store/store.sqlite") as database:
         database.execute("DELETE FROM handrail_log WHERE number = 2")
     assert fixed_by_auto_low("e") == (0, True)
+    assert list(project.fix("--reset-memory", auto="low").report["notices"]) == ["MEMORY_RESET"]
+    assert fixed_by_auto_low("f") == (0, False)
 
 
 @pytest.fixture
@@ -79,19 +89,43 @@ def log(tmp_path):
         yield store.log
 
 
-def test_only_a_recipes_own_failure_counts_against_it(log):
-    memory, other = Memory(log, "p"), Memory(log, "p")
+@pytest.fixture
+def remember(log, tmp_path):
+    return lambda project, ends="ends", **options: Memory(log, project, tmp_path / ends, **options)
+
+
+def test_a_cut_off_end_shows_and_stays_shown_until_a_reset(remember, tmp_path):
+    def earn(memory):
+        for _ in range(3):
+            memory.add(Event(kind="fixed", source="r", checked=True))
+        return memory
+
+    earn(remember("p")).add(Event(kind="fix_failed", source="r"))
+    remember("p", "another machine").add(Event(kind="gave_up"))
+    assert remember("p").broken_at is None
+    with sqlite3.connect(tmp_path / "store/store.sqlite") as database:
+        database.execute("DELETE FROM handrail_log WHERE number >= 3")
+    assert not earn(remember("p")).trusts("r")
+    assert remember("p").broken_at == remember("p", "a third machine").broken_at == 4
+    fresh = remember("p", reset=True)
+    assert (fresh.broken_at, fresh.trusts("r")) == (None, False)
+    earn(fresh)
+    assert remember("p").trusts("r") and remember("p", "another machine").trusts("r")
+
+
+def test_only_a_recipes_own_failure_counts_against_it(remember):
+    memory, other = remember("p"), remember("p")
     for kind in ("fixed", "gave_up", "fixed", "from_the_future", "fixed"):
         memory.add(Event(kind=kind, source="r", checked=True))
         other.add(Event(kind="fixed", source="unchecked"))
-    again = Memory(log, "p")
+    again = remember("p")
     assert again.trusts("r") and again.success_rate("r") == 0.8 and not again.trusts("unchecked")
-    assert not Memory(log, "another project").trusts("r")
+    assert not remember("another project").trusts("r")
     again.add(Event(kind="fix_failed", source="r"))
     assert not again.trusts("r") and again.success_rate("r") == 4 / 6
 
 
-def test_the_first_releases_memory_still_opens_and_any_change_to_it_shows(log):
+def test_the_first_releases_memory_still_opens_and_any_change_to_it_shows(log, remember):
     entries = Path(__file__).with_name("memory-v1.txt").read_bytes().splitlines()
     body = b'{"version":2,"kind":"fix_failed","source":"sarif:ruff:F401","loop":[]}'
     later = hashlib.sha256(entries[-1][:64] + body).hexdigest().encode() + b" " + body
@@ -104,7 +138,7 @@ def test_the_first_releases_memory_still_opens_and_any_change_to_it_shows(log):
     for broken_at, stored in cases.items():
         for entry in stored:
             log.append(f"fix:{broken_at}", entry)
-        memory = Memory(log, str(broken_at))
+        memory = remember(str(broken_at))
         assert (memory.broken_at, memory.trusts("sarif:ruff:F401")) == (broken_at, not broken_at)
         assert memory.success_rate("sarif:ruff:F541") == (0.5 if broken_at else 1 / 3)
 

@@ -81,6 +81,14 @@ def test_a_patch_that_fits_twice_goes_to_its_own_twin(make):
     assert done.report["fixed"][0]["id"] == f"{done.report['gave_up'][0]['id']}-2"
 
 
+def test_a_finding_that_was_given_up_and_then_went_is_not_left_for_a_person(make):
+    project = make({"src/a.py": "print(os.a)\nprint(os.b)\n"})
+    with ScriptedModel(["GIVE UP", "```python\nimport os\nprint(os.a)\nprint(os.b)\n```"]) as model:
+        done = project.fix("--fix-model", "openai:scripted", "--upstream", model.url)
+    assert (done.returncode, done.report["gave_up"], len(done.report["fixed"])) == (0, [], 2)
+    assert "GIVE UP" in done.report["fixed"][0]["reason"]
+
+
 def test_the_time_limit_ends_a_model_that_never_answers(make):
     project = make({"src/a.py": BROKEN})
     with ScriptedModel([Reply("Late.", delay=200)]) as model:
@@ -135,16 +143,19 @@ def test_whatever_an_agent_does_on_disk_is_taken_back(make):
         case $HANDRAIL_FINDING_PATH in
           *commits*) mkdir -p src/__pycache__; touch src/__pycache__/a.pyc; git commit -qam Mine;;
           *cheats*) echo > tests/test_calc.py; touch tests/test_new.py;;
-          *strays*) echo theirs > notes.txt;;
+          *strays*) echo theirs > notes.txt; rm .env;;
+          *switches*) git switch -qc theirs; git commit -qam Mine;;
           *deletes*) rm $HANDRAIL_FINDING_PATH;;
         esac
     """
-    names = ("commits", "cheats", "strays", "deletes")
-    project = make({f"src/{name}.py": BROKEN for name in names} | {".gitignore": "__pycache__/\n"})
-    project.write({"notes.txt": "mine\n"})
+    names = ("commits", "cheats", "strays", "deletes", "switches")
+    project = make(
+        {f"src/{name}.py": BROKEN for name in names} | {".gitignore": "__pycache__/\n.env*\n"}
+    )
+    project.write({"notes.txt": "mine\n", ".env": "", ".env.kept": ""})
     project.git("add", "notes.txt")
     done = project.fix("--allow-dirty", "--", "sh", "-c", script, "agent", "{prompt}", "last")
-    assert project.commits() == [["src/commits.py"]], done.stderr
+    assert project.commits() == [["src/commits.py"], ["src/switches.py"]], done.stderr
     assert {name: reason[:9] for name, reason in reasons(done.report).items()} == {
         "cheats": "PROTECTED",
         "strays": "OUT_OF_SC",
@@ -153,6 +164,10 @@ def test_whatever_an_agent_does_on_disk_is_taken_back(make):
     assert project.git("status", "--porcelain") == "A  notes.txt\n"
     assert "blind" in done.stderr
     assert project.read("notes.txt") == "mine\n" and "Mine" not in project.git("log")
+    assert "removed .env. " in done.report["notices"]["IGNORED_CHANGED"]
+    saved = re.search(r"Put back notes.txt.*undo (\w+)", done.stderr)[1]
+    project.handrail("undo", saved, "--path", "notes.txt", "--yes")
+    assert project.read("notes.txt") == "theirs\n"
 
 
 def test_an_interrupt_takes_back_what_the_agent_had_begun(make):

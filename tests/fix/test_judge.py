@@ -50,6 +50,9 @@ def test_the_scanners_own_fix_to_a_test_is_refused_and_scope_holds(make):
     done = project.fix("--scope", "src/**")
     codes = [each["reason"].partition(":")[0] for each in done.report["gave_up"]]
     assert (done.returncode, codes) == (5, ["OUT_OF_SCOPE", "PROTECTED"])
+    assert [(each["code"], each["effect"]) for each in done.report["interventions"]] == [
+        (code, "refuse") for code in codes
+    ]
     assert project.state() == before
 
 

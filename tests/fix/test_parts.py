@@ -1,5 +1,6 @@
 """SARIF as tools write it, places in text, identity and bisection."""
 
+import contextlib
 import json
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handrail.fix.findings import Finding, Fix, follow, identify
+from handrail.fix.rules import Failed, check_text
 from handrail.fix.sarif import ScanFailed, read_sarif
 from handrail.fix.sift import sift, sift_groups
 from handrail.fix.text import Edit, Region, Source, applied, collide, edits_between
@@ -148,3 +150,18 @@ def test_groups_share_their_trials():
     groups = {group: [(group, item) for item in range(8)] for group in range(50)}
     assert set(sift_groups(groups, trial)) == {(group, group % 8) for group in range(50)}
     assert len(trials) <= 7
+
+
+@pytest.mark.parametrize(
+    ("comment", "silences"),
+    [
+        *((each, True) for each in ("# mine: ignore", "// scan-disable-line", "# ignore: R1")),
+        *((each, True) for each in ("/* mine:allow */", "# mine: skip[R1]", "# no-r1")),
+        *((each, False) for each in ("# Note: ignore blank lines", "# fixes R1", "# skip R10")),
+    ],
+)
+def test_an_unknown_scanners_suppression_is_recognised(comment, silences):
+    finding = Finding(tool="mine", rule="R1", path="a.py", code="", message="")
+    fix = Fix((finding,), "model", {"a.py": (Edit(5, 5, f"  {comment}"),)})
+    with pytest.raises(Failed) if silences else contextlib.nullcontext():
+        check_text(fix, "a.py", Source("x = 1\n"))

@@ -1,6 +1,7 @@
 """The user's work, index and branches, whatever happens."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -91,7 +92,46 @@ def test_an_interrupt_during_the_check_leaves_everything_as_it_was(make, tmp_pat
     assert project.state() == before and project.report()["ended"] == "interrupted"
     again = project.fix()
     assert project.commits() == [["src/a.py"]]
-    assert ("was killed" in again.stderr) == (number == signal.SIGKILL)
+    told = "was killed. It had committed nothing. Nothing unverified"
+    assert (told in again.stderr) == (number == signal.SIGKILL)
+
+
+def test_after_a_kill_the_next_run_tells_the_agents_edits_from_the_persons(make, tmp_path):
+    project = make({"src/a.py": UNUSED, "src/b.py": "B = nowhere\n", "notes.txt": "mine\n"})
+    agent = ["sh", "-c", f"echo half > src/b.py; rm notes.txt; touch {tmp_path}/begun; sleep 60"]
+    arguments = project.arguments("--", *agent, check="true")
+    with project.start(*arguments, env={"TMPDIR": str(tmp_path)}) as process:
+        until((tmp_path / "begun").exists)
+        process.kill()
+    said = project.fix().stderr
+    assert "commits (1) stand" in said and "never verified: notes.txt, src/b.py." in said
+    project.handrail(*re.search(r"`handrail (undo \w+)`", said)[1].split(), "--yes")
+    assert project.git("status", "--porcelain") == "" and project.commits() == [["src/a.py"]]
+
+
+@pytest.mark.parametrize("slow", ["scan", "recipe", "check"])
+def test_the_time_limit_breaks_off_whatever_is_running(make, slow):
+    project = make({"src/a.py": UNUSED}, {"F401": "sleep 600"} if slow == "recipe" else None)
+    before = project.state()
+    commands = {"scan": "sleep 600", "check": "grep -q import src/a.py || sleep 600"}
+    done = project.fix("--timeout", "1s", **{k: v for k, v in commands.items() if k == slow})
+    assert (done.returncode, done.report["gave_up"], project.memory()) == (4, [], [])
+    assert project.state() == before and "time limit" in done.stderr
+
+
+def test_a_commit_made_during_the_run_is_not_taken_for_an_agents(make, tmp_path):
+    project = make({"src/a.py": "A = nowhere\n"})
+    (tmp_path / "live").symlink_to(project.root)
+    commit = "-c user.name=a -c user.email=a@example.com commit -q --allow-empty -m Mine"
+    done = project.fix("--", "true", check=f"git -C {tmp_path}/live {commit}")
+    assert "HEAD moved" in done.stderr and "Mine" in project.git("log", "main")
+
+
+def test_a_branch_named_handrail_and_a_time_limit_that_is_not_reached(make):
+    project = make({"src/a.py": UNUSED})
+    project.git("branch", "handrail")
+    done = project.fix("--timeout", "1h")
+    assert done.report["branch"].startswith("handrail-fix-") and done.returncode == 0
 
 
 def test_bad_usage(make):

@@ -37,6 +37,7 @@ _SHARED = """
 )
 @click.option("--allow-dirty", is_flag=True, help="Work around your uncommitted changes.")
 @click.option("--dry-run", is_flag=True, help="Scan and show the plan. Change nothing.")
+@click.option("--reset-memory", is_flag=True, help="Forget which recipes worked in this project.")
 @settings_options(*_SHARED.split())
 @report_option
 @json_option
@@ -49,6 +50,7 @@ def command(
     rounds: int | None,
     allow_dirty: bool,
     dry_run: bool,
+    reset_memory: bool,
     report_file: Path | None,
     json_output: bool,
     **flags: Any,
@@ -64,15 +66,16 @@ def command(
     source = click.get_current_context().get_parameter_source("fix_model")
     if agent and source == click.core.ParameterSource.COMMANDLINE:
         raise click.UsageError("Give --fix-model or an agent after `--`, not both.")
+    if reset_memory and dry_run:
+        raise click.UsageError("--dry-run changes nothing, so it cannot --reset-memory.")
 
     from msgspec.structs import replace
 
-    from handrail.cli.outcome import prepare_to_report
+    from handrail.cli.outcome import deliver, prepare_to_report
     from handrail.config.places import project_root
     from handrail.config.settings import load_settings
     from handrail.fix.job import run_fix
     from handrail.ui.fix import Terminal, print_fix_summary
-    from handrail.ui.terminal import as_json
 
     root = project_root()
     settings = load_settings(root, flags)
@@ -88,10 +91,6 @@ def command(
             auto=auto,
             allow_dirty=allow_dirty,
             dry_run=dry_run,
+            reset_memory=reset_memory,
         )
-    if report_file:
-        report_file.write_text(as_json(report) + "\n")
-    if json_output:
-        print(as_json(report))
-    print_fix_summary(report)
-    return report.exit_status
+    return deliver(report, report_file, json_output, summary=print_fix_summary)

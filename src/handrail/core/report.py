@@ -87,6 +87,10 @@ def build_report(run: str, journal: Sequence[r.Record], *, live: bool = False) -
     end = next(iter(all_of(r.RunEnded)), None) or _no_ending(journal[-1].at, live)
     delivered = {record.number for record in all_of(r.Delivered)}
     model_calls, tool_calls = all_of(r.ModelCall), all_of(r.ToolCall)
+    # A finding that was given up may yet go with the fix of another.
+    resolved = {record.finding.id: record for record in all_of(r.Resolved)}.values()
+    notices = {record.code: record.message for record in all_of(r.Noticed)}
+    may_be_stuck = not (live or start.job == "verify" or "AGENT_FAILED" in notices)
     return Report(
         run=run,
         verdict=end.evidence.verdict,
@@ -118,11 +122,11 @@ def build_report(run: str, journal: Sequence[r.Record], *, live: bool = False) -
         changes=end.changes,
         baseline=next((record.check for record in all_of(r.Baseline)), end.evidence.baseline),
         evidence=end.evidence,
-        notices={record.code: record.message for record in all_of(r.Noticed)},
+        notices=notices,
         agent_exit_status=end.agent_exit_status,
-        stuck=() if live or start.job == "verify" else _signs_of_being_stuck(end, tool_calls),
-        fixed=tuple(record.finding for record in all_of(r.Resolved) if record.fixed),
-        gave_up=tuple(record.finding for record in all_of(r.Resolved) if not record.fixed),
+        stuck=_signs_of_being_stuck(end, tool_calls) if may_be_stuck else (),
+        fixed=tuple(record.finding for record in resolved if record.fixed),
+        gave_up=tuple(record.finding for record in resolved if not record.fixed),
         left=tuple(finding for record in all_of(r.Untried) for finding in record.findings),
     )
 

@@ -8,27 +8,29 @@ import contextlib
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from handrail.core.checkpoints import Checkpoint
 from handrail.core.errors import UsageError
-from handrail.core.paths import matches
+from handrail.core.paths import is_cache, matches
 from handrail.fix.branch import Branch
 from handrail.fix.drafts import Drafts
 from handrail.fix.findings import Edits, Finding
+from handrail.fix.killed import BEFORE_AGENT
 from handrail.fix.person import Person
 from handrail.fix.recipes import finding_variables
 from handrail.fix.rules import Failed, check_paths
 from handrail.fix.sarif import one_line
+from handrail.fix.signals import Clock, uninterrupted
 from handrail.fix.task import confined, task
-from handrail.fix.worktree import uninterrupted
 from handrail.guards.limits import GAVE_UP
 from handrail.supervisor.halted import Halted
 from handrail.supervisor.project import Project
 from handrail.supervisor.session import Session
+from handrail.verify.wording import some
 
 PROMPT = "{prompt}"
 
@@ -56,17 +58,19 @@ class AgentFixer:
         self._branch, self._argv, self._person = branch, argv, person
         self.name = f"agent:{one_line(os.path.basename(argv[0]), 60)}"
 
-    def edits(self, finding: Finding, seconds: float | None) -> Edits:
+    def edits(self, finding: Finding, clock: Clock) -> Edits:
         """Raises Refused or Failed; Halted when the budget or the time is used up."""
-        workspace = self._project.workspace
-        before = workspace.checkpoint(f"before finding {finding.id}")
-        seen = len(self._session.journal.report(live=True).interventions)
-        with self._branch.kept(), self._person.paused():
+        workspace, journal, seconds = self._project.workspace, self._session.journal, clock.left()
+        name = f"{BEFORE_AGENT} {finding.id}"
+        before = replace(workspace.checkpoint(name), name=name)
+        seen = len(journal.report(live=True).interventions)
+        with self._branch.kept(), self._person.paused(), self._ignored_files_watched():
             try:
-                own, status = self._supervise(finding, before, seconds)
+                with _without_piped_input():
+                    own, status = self._supervise(finding, before, seconds)
             finally:
                 with uninterrupted():
-                    contents = self._take_back(before)
+                    contents = self._take_back(before, finding)
         if status is None:
             raise KeyboardInterrupt
         if own.halt and own.halt.code != GAVE_UP and own.halt.guard != "loop":
@@ -83,7 +87,7 @@ class AgentFixer:
             raise Failed(f"The agent {ending}: {one_line(own.halt.message, 300)}")
         if edits := self._drafts.edits_to(contents):
             return edits
-        for refusal in self._session.journal.report(live=True).interventions[seen:]:
+        for refusal in journal.report(live=True).interventions[seen:]:
             if refusal.code == "PROTECTED":
                 check_paths(own.policy, [self._drafts.target(path) for path in refusal.paths])
         ending = f" It exited with status {status}." if status else ""
@@ -125,16 +129,51 @@ class AgentFixer:
             finally:
                 run.model_calls = own.model_calls
 
-    def _take_back(self, before: Checkpoint) -> dict[str, bytes | None]:
+    def _take_back(self, before: Checkpoint, finding: Finding) -> dict[str, bytes | None]:
         """Put the project back. Gives what the agent left in each file that it changed."""
         workspace = self._project.workspace
         after = self._project.checkpoint("after the agent", 0)
         paths = [change.path for change in workspace.changes(before, after)]
         if paths and (lost := workspace.restore(before, paths)):
-            self._person.say(
-                f"The agent changed {', '.join(lost[:3])}, which could not be put back."
+            self._session.notice("NOT_PUT_BACK", f"{some(lost)} changed, and cannot be put back.")
+        paths = self._drafts.without_by_products(paths)
+        if others := [path for path in paths if path != finding.path]:
+            self._session.notice(
+                f"PUT_BACK_{after.id}",
+                f"Put back {some(others)}, changed while the agent worked. If an edit was yours, "
+                f"`handrail undo {after.id} --path FILE` brings it back.",
             )
         return {
             path: workspace.read(after, path) if self._drafts.source(path, after) else None
-            for path in self._drafts.without_by_products(paths)
+            for path in paths
         }
+
+    @contextlib.contextmanager
+    def _ignored_files_watched(self) -> Iterator[None]:
+        """Checkpoints do not hold what git ignores, so all that we can do is to say so."""
+        root = Path(self._project.workspace.root)
+        ignored = self._project.workspace.ignored()
+        before = {path: _stamp(root / path) for path in ignored if not is_cache(path)}
+        try:
+            yield
+        finally:
+            if paths := [path for path in before if _stamp(root / path) != before[path]]:
+                self._session.notice(
+                    "IGNORED_CHANGED",
+                    f"The agent changed or removed {some(paths)}. Ignored files are not saved.",
+                )
+
+
+def _stamp(place: Path) -> int | bool:
+    return place.stat().st_mtime_ns if place.is_file() else place.exists()
+
+
+@contextlib.contextmanager
+def _without_piped_input() -> Iterator[None]:
+    """A pipe carries the person's answers, which an agent would read as part of its task."""
+    with contextlib.ExitStack() as stack:
+        if sys.stdin and not sys.stdin.isatty():
+            stack.callback(os.close, saved := os.dup(0))
+            stack.callback(os.dup2, saved, 0)
+            os.dup2(stack.enter_context(open(os.devnull)).fileno(), 0)
+        yield

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from handrail.core.errors import HandrailError, UsageError
+from handrail.verify.wording import some
 from handrail.workspace.git import answer, head, user_git
 from handrail.workspace.trees import parents
 
@@ -38,7 +39,7 @@ class Branch:
         if any((self._folder / name).exists() for name in _UNDER_WAY):
             raise UsageError("A merge, rebase or cherry-pick is under way. Finish it first.")
         self._ref = self._checked_out()
-        self.origin = (self._ref or self.tip[:10]).removeprefix("refs/heads/")
+        self._origin = (self._ref or self.tip[:10]).removeprefix("refs/heads/")
         self.name: str | None = None
         rows = (row.split("\t", 1) for row in self._list("ls-files", "--stage", "-z"))
         self._modes = {path: details.split()[0] for details, path in rows}
@@ -54,7 +55,7 @@ class Branch:
         options = ("--porcelain", "-z", "-uno", "--no-renames", "--ignore-submodules=dirty")
         if paths := [row[3:] for row in self._list("status", *options, ".")]:
             raise UsageError(
-                f"There are uncommitted changes ({', '.join(paths[:3])}). Commit them, or add "
+                f"There are uncommitted changes ({some(paths)}). Commit them, or add "
                 "--allow-dirty: no fix will touch or commit those files."
             )
 
@@ -73,30 +74,31 @@ class Branch:
 
     def prepare(self, commits: Sequence[Commit]) -> list[str]:
         """Write the commits, one after another, where nothing refers to them yet."""
-        if head(self._root) != self.tip or self._checked_out() != self._ref:
-            raise HandrailError("HEAD moved while `handrail fix` ran, so it stopped.")
+        self._require_unmoved()
         stream = [self._entry(number, commit) for number, commit in enumerate(commits, 1)]
         stream.append(b"reset %s\n" % _SCRATCH)
         done = user_git(self._root, "fast-import", "--quiet", input=b"".join(stream))
         return done.stdout.decode().split()
 
-    def advance(self, tip: str, paths: Sequence[str], name: str) -> None:
+    def advance(self, tip: str, paths: Sequence[str], run: str) -> None:
         """Move to `tip`, whose `paths` are in the work tree. Other staged work stays staged."""
-        ref = f"refs/heads/{self.name or name}"
+        name = self.name or self._new_name(run)
+        ref = f"refs/heads/{name}"
         with self.kept(only_on_failure=True):
             listed = b"\0".join(map(os.fsencode, paths)) + b"\0"
             user_git(self._root, "update-index", "--add", "-z", "--stdin", input=listed)
             was = self.tip if self.name else ""
             user_git(self._root, "update-ref", "-m", "handrail fix", ref, tip, was)
             if not self.name:
-                moving = f"checkout: moving from {self.origin} to {name}"  # For `git switch -`.
+                moving = f"checkout: moving from {self._origin} to {name}"  # For `git switch -`.
                 user_git(self._root, "symbolic-ref", "-m", moving, "HEAD", ref)
-        self.tip, self._ref, self.name = tip, ref, self.name or name
+        self.tip, self._ref, self.name = tip, ref, name
         self._modes = dict.fromkeys(paths, "100644") | self._modes
 
     @contextlib.contextmanager
     def kept(self, *, only_on_failure: bool = False) -> Iterator[None]:
-        """Put the index and HEAD back afterwards. Some agents commit what they do."""
+        """Put the index and HEAD back afterwards. Some agents commit, or switch branches."""
+        self._require_unmoved()  # Or else a commit of the person's would be taken back.
         index = self._folder / "index"
         saved = index.read_bytes()
         with contextlib.ExitStack() as stack:
@@ -110,8 +112,23 @@ class Branch:
             with (lock := index.with_suffix(".lock")).open("xb") as file:
                 file.write(saved)
             lock.replace(index)
-        if self._checked_out() == self._ref and head(self._root) != self.tip:
-            user_git(self._root, "update-ref", "-m", "handrail fix: take back", "HEAD", self.tip)
+        if self._moved():
+            why = ("-m", "handrail fix: take back")
+            user_git(self._root, "update-ref", "--no-deref", *why, self._ref or "HEAD", self.tip)
+            if self._ref:
+                user_git(self._root, "symbolic-ref", "HEAD", self._ref)
+
+    def _moved(self) -> bool:
+        return head(self._root) != self.tip or self._checked_out() != self._ref
+
+    def _require_unmoved(self) -> None:
+        if self._moved():
+            raise HandrailError("HEAD moved while `handrail fix` ran, so it stopped.")
+
+    def _new_name(self, run: str) -> str:
+        """Git cannot have a branch `handrail` beside `handrail/...`."""
+        taken = answer(self._root, "rev-parse", "--verify", "--quiet", "refs/heads/handrail")
+        return f"handrail{'-' if taken else '/'}fix-{run}"
 
     def _entry(self, number: int, commit: Commit) -> bytes:
         """One commit, in the language of `git fast-import`."""

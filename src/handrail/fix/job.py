@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from handrail.agent.model import Model, choose_model
+from handrail.config.places import state_folder
 from handrail.core import records
 from handrail.core.errors import HandrailError, UsageError
 from handrail.core.report import Report
@@ -18,6 +19,7 @@ from handrail.fix.agent import AgentFixer, find_agent
 from handrail.fix.branch import Branch
 from handrail.fix.drafts import open_drafts
 from handrail.fix.findings import identify
+from handrail.fix.killed import after_a_kill
 from handrail.fix.ledger import Ledger
 from handrail.fix.loop import Auto, Fixer, Loop
 from handrail.fix.memory import Memory
@@ -26,9 +28,10 @@ from handrail.fix.person import Person
 from handrail.fix.proof import Proof, Unverifiable
 from handrail.fix.recipes import Recipes
 from handrail.fix.rules import fix_policy
-from handrail.fix.sarif import one_line
+from handrail.fix.sarif import it_said
 from handrail.fix.scanner import Scanner
-from handrail.fix.worktree import JudgeChanged, Worktree, uninterrupted
+from handrail.fix.signals import Clock, uninterrupted
+from handrail.fix.worktree import JudgeChanged, Worktree
 from handrail.supervisor.halted import Halted
 from handrail.supervisor.lifetime import open_session, take_baseline
 from handrail.supervisor.project import Project
@@ -56,6 +59,7 @@ def run_fix(
     auto: Auto = None,
     allow_dirty: bool = False,
     dry_run: bool = False,
+    reset_memory: bool = False,
 ) -> FixReport:
     """Bad usage is raised. Whatever goes wrong later ends in a report."""
     if not (settings.fix.scan or "").strip():
@@ -64,16 +68,25 @@ def run_fix(
     model = choose_model(settings.fix.model or "", settings.upstream) if wants_model else None
     agent = find_agent(agent) if agent else ()
     branch = Branch(root)
+    if news := after_a_kill(root, settings.store):
+        person.say(news)
+    if Path.cwd() != root:
+        person.say(f"The scanner, recipes and check run at the project's root, {root}.")
     if not (allow_dirty or dry_run):
         branch.require_clean()
-    with _opened(settings, root, branch, person, dry_run) as job:
+    with _opened(settings, root, branch, person, dry_run, reset_memory) as job:
         job.loop.auto, job.loop.fixer = auto, job.fixer(model, agent)
         return job.run()
 
 
 @contextlib.contextmanager
 def _opened(
-    settings: Settings, root: Path, branch: Branch, person: Person, dry_run: bool
+    settings: Settings,
+    root: Path,
+    branch: Branch,
+    person: Person,
+    dry_run: bool,
+    reset_memory: bool,
 ) -> Iterator["_Job"]:
     policy = fix_policy(settings, root)
     command = f"fix {'--dry-run ' * dry_run}--scan {shlex.quote(settings.fix.scan or '')}"
@@ -85,7 +98,7 @@ def _opened(
         with open_drafts(
             project.workspace, project.start, policy, settings.check_timeout
         ) as drafts:
-            memory = Memory(session.journal.store.log, policy.root)
+            memory = _open_memory(session, reset_memory)
             loop = Loop(
                 session=session,
                 drafts=drafts,
@@ -94,8 +107,24 @@ def _opened(
                 ledger=Ledger(session, None if dry_run else memory),
                 person=person,
                 recipes=Recipes(drafts, settings.fix.recipes),
+                clock=Clock(session),
             )
             yield _Job(session, project, loop, dry_run)
+
+
+def _open_memory(session: Session, reset: bool) -> Memory:
+    store = session.journal.store
+    ends = state_folder() / "store" / f"fix-{store.database.label}"
+    memory = Memory(store.log, session.policy.root, ends, reset=reset)
+    if reset:
+        session.notice("MEMORY_RESET", "The fix memory starts afresh: no recipe is proven yet.")
+    if memory.broken_at:
+        session.notice(
+            "MEMORY_BROKEN",
+            f"The hash chain of this project's fix memory is broken at entry {memory.broken_at}, "
+            "so recipe ranking and --auto low are switched off. --reset-memory starts afresh.",
+        )
+    return memory
 
 
 class _Job:
@@ -128,9 +157,9 @@ class _Job:
 
     def _work(self) -> None:
         loop, ledger = self.loop, self.loop.ledger
-        self._mention_the_past()
         loop.doing("scanning")
-        ledger.findings = identify(self._scanner.scan(loop.drafts.base))
+        with loop.clock.watched():
+            ledger.findings = identify(self._scanner.scan(loop.drafts.base))
         loop.total, self._scanned = len(ledger.open()), True
         if self._dry_run:
             loop.preview()
@@ -146,20 +175,9 @@ class _Job:
         if self._branch.anonymous:
             message = "Git has no user.name and user.email here, so commits are by Handrail."
             self._session.notice("NO_IDENTITY", message)
-        self._take_baseline()
+        with loop.clock.watched():
+            self._take_baseline()
         loop.run(self._proof)
-
-    def _mention_the_past(self) -> None:
-        session = self._session
-        for run in session.journal.store.runs(session.policy.root, live=False, limit=1):
-            if run.killed:
-                self.loop.person.say(f"Run {run.id} was killed. See `handrail show {run.id}`.")
-        if at := self.loop.memory.broken_at:
-            session.notice(
-                "MEMORY_BROKEN",
-                f"The hash chain of this project's fix memory is broken at entry {at}, so "
-                "recipe ranking and --auto low are switched off.",
-            )
 
     def _take_baseline(self) -> None:
         self.loop.doing("starting")
@@ -172,7 +190,7 @@ class _Job:
         if check.outcome == "inconclusive" or not (evidence.already_failing and evidence.passed):
             raise Unverifiable(
                 "The check does not pass before any fix, and names no test that does, so it could "
-                f"not tell a good fix from a bad one. It said: {one_line(check.tail[-300:], 300)}"
+                f"not tell a good fix from a bad one.{it_said(check.tail, 300)}"
             )
         self._session.notice(
             "ALREADY_FAILING",
@@ -181,7 +199,7 @@ class _Job:
 
     def _conclude(self, stop: BaseException | None) -> FixReport:
         journal, ledger = self._session.journal, self.loop.ledger
-        left = ledger.left("The run ended before it was tried.")
+        left = ledger.left("You quit." if self.loop.quitting else "The run ended first.")
         journal.add(records.Untried(at=time.time(), findings=tuple(left)))
         ended, reason = self._ending(stop)
         with contextlib.suppress(HandrailError, OSError):
@@ -198,15 +216,13 @@ class _Job:
             )
         )
         journal.alerts.send("ended", f"{evidence.verdict}: {evidence.explanation}")
-        fields = asdict(journal.report())
-        remaining = sum(not finding.suppressed for finding in ledger.findings)
         return FixReport(
-            **fields,
+            **asdict(journal.report()),
             dry_run=self._dry_run,
             branch=self._branch.name,
             commits=ledger.commits,
             findings_before=self.loop.total if self._scanned else None,
-            findings_after=remaining if self._scanned else None,
+            findings_after=len(ledger.reported()) if self._scanned else None,
         )
 
     def _ending(self, stop: BaseException | None) -> tuple[records.Ended, str]:
@@ -221,8 +237,6 @@ class _Job:
     def _evidence(self, stop: BaseException | None) -> Evidence:
         """The branch only ever holds what passed, so its verdict is that of the last batch."""
         ledger, journal = self.loop.ledger, self._session.journal
-        done = f"Fixed {len(ledger.fixed)} of {self.loop.total} findings"
-        done += f", on the branch {self._branch.name}." if self._branch.name else "."
         if isinstance(stop, JudgeChanged):
             evidence = Evidence(verdict="tampered", explanation=str(stop), tampered=stop.paths)
         elif stop and not isinstance(stop, Halted | KeyboardInterrupt):
@@ -239,5 +253,15 @@ class _Job:
         else:
             unchecked = "There was no --check, so no test was run." if ledger.commits else ""
             evidence = Evidence(verdict="unchecked", explanation=unchecked)
-        told = f"{done} {evidence.explanation}" if self._scanned else evidence.explanation
-        return replace(evidence, explanation=journal.clean(told.strip()))
+        told = f"{self._headline()} {evidence.explanation}".strip() or str(stop) or "Interrupted."
+        return replace(evidence, explanation=journal.clean(told))
+
+    def _headline(self) -> str:
+        total = self.loop.total
+        if not total:
+            return "The scanner found nothing." if self._scanned else ""
+        findings = f"{total:,} finding{'s' * (total > 1)}"
+        if self._dry_run:
+            return f"Dry run: {findings}. Nothing was changed."
+        where = f", on the branch {self._branch.name}" if self._branch.name else ""
+        return f"Fixed {len(self.loop.ledger.fixed):,} of {findings}{where}."

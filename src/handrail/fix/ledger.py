@@ -4,13 +4,15 @@ import time
 from collections.abc import Iterable, Sequence
 
 from handrail.core import records
+from handrail.core.rulings import Intervention, Ruling
 from handrail.fix.findings import Finding, Fix
 from handrail.fix.memory import Event, Memory
+from handrail.fix.rules import Failed, Refused
 from handrail.supervisor.session import Session
 
 
 class Ledger:
-    """A finding is settled once: fixed, given up, or left untried. Then it is never planned."""
+    """A finding that is settled (fixed, given up, or left untried) is never planned again."""
 
     def __init__(self, session: Session, memory: Memory | None) -> None:
         """A dry run has no `memory` to write to."""
@@ -20,14 +22,18 @@ class Ledger:
         self.findings: list[Finding] = []
         """What the scanner reports on the base."""
         self.fixed: set[str] = set()
-        self.gave_up: set[str] = set()
+        self.gave_up: dict[str, str] = {}
         self._passed_over: dict[str, str] = {}
         self._waiting: dict[str, str] = {}
 
+    def reported(self) -> list[Finding]:
+        """The findings that are there now, and not suppressed."""
+        return [finding for finding in self.findings if not finding.suppressed]
+
     def open(self) -> list[Finding]:
         """The findings that may still be tried."""
-        settled = self.gave_up | self._passed_over.keys()
-        return [each for each in self.findings if not each.suppressed and each.id not in settled]
+        settled = self.gave_up.keys() | self._passed_over.keys()
+        return [each for each in self.reported() if each.id not in settled]
 
     @property
     def settled(self) -> int:
@@ -43,24 +49,23 @@ class Ledger:
         self._waiting |= {finding.id: reason for finding in findings}
 
     def give_up(
-        self, findings: Sequence[Finding], source: str, reason: str, *, counts: bool = False
+        self, findings: Sequence[Finding], source: str, error: Exception, *, recipe: bool = False
     ) -> None:
-        """`counts` says that a recipe failed its verification, which is held against it."""
-        if counts:
+        """A recipe's failure is held against it. A refusal is not."""
+        reason = str(error)
+        if recipe and isinstance(error, Failed):
             self._remember("fix_failed", findings[0], source, reason)
+        if isinstance(error, Refused) and error.paths and self._memory:
+            self._refused(error)
         for finding in findings:
-            self.gave_up.add(finding.id)
+            self.gave_up[finding.id] = reason
             self._remember("gave_up", finding, source, reason)
             self._journal(finding, reason, source, fixed=False)
 
     def landed(self, fixes: Sequence[Fix], commits: Sequence[str], now: list[Finding]) -> None:
         """These fixes are on the branch, and the scanner reports `now`."""
         remaining = {finding.id for finding in now}
-        gone = {
-            each.id: each
-            for each in self.findings
-            if each.id not in remaining and not each.suppressed and each.id not in self.gave_up
-        }
+        gone = {each.id: each for each in self.reported() if each.id not in remaining}
         self.findings, self.commits = now, self.commits + len(commits)
         self.fixed.update(gone)
         self._passed_over = {id: why for id, why in self._passed_over.items() if id not in gone}
@@ -69,16 +74,30 @@ class Ledger:
                 self._journal(finding, f"Fixed in {commit[:10]}.", fix.source, commit=commit)
             self._remember("fixed", fix.findings[0], fix.source)
         for finding in gone.values():
-            self._journal(finding, "It went with the fix of another finding.", "")
+            earlier = self.gave_up.pop(finding.id, "")
+            own = earlier and f" Its own had been given up. {earlier}"
+            self._journal(finding, f"It went with the fix of another finding.{own}", "")
 
     def left(self, otherwise: str) -> list[records.FindingOutcome]:
         """The findings that are still there, and that no fix was tried on."""
         reasons = self._waiting | self._passed_over
         return [
             self._outcome(finding, reasons.get(finding.id) or otherwise, "")
-            for finding in self.findings
-            if not finding.suppressed and finding.id not in self.gave_up
+            for finding in self.reported()
+            if finding.id not in self.gave_up
         ]
+
+    def _refused(self, error: Refused) -> None:
+        refusal = Intervention(
+            guard="writes",
+            code=str(error).partition(":")[0],
+            step=0,
+            message=self._clean(str(error)),
+            effect="refuse",
+            paths=error.paths,
+        )
+        self._session.journal.intervened(refusal)
+        self._session.journal.delivered(Ruling((refusal,)))
 
     def _journal(
         self,

@@ -1,10 +1,9 @@
 """The rounds: plan from recipes, then from the model or agent; approve, prove and commit."""
 
 import bisect
-import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from msgspec.structs import replace
@@ -14,16 +13,15 @@ from handrail.core.verdict import Evidence
 from handrail.fix.drafts import Drafts
 from handrail.fix.findings import Edits, Finding, Fix
 from handrail.fix.ledger import Ledger
-from handrail.fix.memory import Memory
+from handrail.fix.memory import FIXES_FOR_TRUST, Memory
 from handrail.fix.person import Person
 from handrail.fix.proof import Proof, Proved
-from handrail.fix.recipes import Recipes
+from handrail.fix.recipes import Idle, Recipes
 from handrail.fix.rules import Failed, Refused, check_paths, check_text
 from handrail.fix.sarif import UNREADABLE_FILE
+from handrail.fix.signals import Clock, uninterrupted
 from handrail.fix.text import Edit, Source, fits
-from handrail.fix.worktree import JudgeChanged, Worktree, uninterrupted
-from handrail.guards import limits
-from handrail.supervisor.halted import Halted
+from handrail.fix.worktree import JudgeChanged, Worktree
 from handrail.supervisor.session import Session
 from handrail.workspace.diff import file_diffs
 
@@ -34,6 +32,7 @@ _MOST_DRAFTS = 20
 _NO_FIXER = "No recipe has a fix for it. Add --fix-model, or an agent after `--`."
 _NO_ROUND = "Its fix overlaps another, so it needs a later round."
 _NOBODY = "Nobody was there to approve a fix."
+_UNPROVEN = f"--auto low needs a recipe with {FIXES_FOR_TRUST} verified fixes and no failure."
 
 
 class Fixer(Protocol):
@@ -41,8 +40,8 @@ class Fixer(Protocol):
 
     name: str
 
-    def edits(self, finding: Finding, seconds: float | None) -> Edits:
-        """One attempt, within `seconds`."""
+    def edits(self, finding: Finding, clock: Clock) -> Edits:
+        """One attempt, which changes something. Raises Refused or Failed, or Halted at a limit."""
 
 
 @dataclass(kw_only=True)
@@ -56,13 +55,13 @@ class Loop:
     ledger: Ledger
     person: Person
     recipes: Recipes
+    clock: Clock
     fixer: Fixer | None = None
     auto: Auto = None
     evidence: Evidence | None = None
     """The check's verdict on the last batch that was committed."""
     total: int = 0
     quitting: bool = False
-    _started: float = field(default_factory=time.monotonic)
 
     def run(self, proof: Proof) -> None:
         """Work until nothing is left to try, or the rounds are used up."""
@@ -113,19 +112,17 @@ class Loop:
 
     def doing(self, what: str) -> None:
         """Move the progress bar."""
-        self.person.progress(
-            f"Round {self.ledger.round or 1}: {what}", self.ledger.settled, self.total
-        )
+        told = f"Round {self.ledger.round}: {what}" if self.ledger.round else what.capitalize()
+        self.person.progress(told, self.ledger.settled, self.total)
 
     def _obstacle(self, finding: Finding) -> str:
         if not finding.path:
             return "It names no file."
         if finding.rule == UNREADABLE_FILE:
             return "The scanner cannot read this file."
-        missing = (
-            "" if self.drafts.source(finding.path) else "Its file is not one that can be read."
-        )
-        return self.worktree.obstacle(finding.path) or missing
+        if reason := self.worktree.obstacle(finding.path, "Its file"):
+            return reason
+        return "" if self.drafts.source(finding.path) else "The project has no such file."
 
     def _from_recipes(self, finding: Finding, run_commands: bool) -> Fix | None:
         offered = self.recipes.offered(finding)
@@ -133,27 +130,26 @@ class Loop:
         for recipe in offered:
             if recipe.command and not run_commands:
                 break
-            self._seconds_left()
             try:
-                if edits := self.recipes.edits(recipe, finding):
-                    return Fix((finding,), recipe.name, edits, recipe=True)
-                if recipe is offered[-1] and self.fixer is None and not recipe.broad:
-                    raise Failed("The recipe changed nothing.")
+                with self.clock.watched():
+                    edits = self.recipes.edits(recipe, finding)
+                return Fix((finding,), recipe.name, edits, recipe=True)
             except (Refused, Failed) as error:
-                counts = isinstance(error, Failed)
-                self.ledger.give_up([finding], recipe.name, str(error), counts=counts)
+                last = recipe is offered[-1] and self.fixer is None and not recipe.broad
+                if isinstance(error, Idle) and not last:
+                    continue
+                self.ledger.give_up([finding], recipe.name, error, recipe=True)
                 break
         return None
 
     def _admitted(self, fix: Fix) -> bool:
         try:
             for path in fix.edits:
-                if obstacle := self.worktree.obstacle(path):
+                if obstacle := self.worktree.obstacle(path, path):
                     raise Refused(obstacle)
                 check_text(fix, path, self.drafts.source(path) or Source(""))
         except (Refused, Failed) as error:
-            counts = fix.recipe and isinstance(error, Failed)
-            self.ledger.give_up(fix.findings, fix.source, str(error), counts=counts)
+            self._give_up(fix, error)
             return False
         return True
 
@@ -201,10 +197,9 @@ class Loop:
         self.doing(f"asking about {finding.place}")
         try:
             check_paths(self.drafts.policy, [self.drafts.target(finding.path)])
-            if not (edits := fixer.edits(finding, self._seconds_left())):
-                raise Failed("The model gave no usable fix: its patch changes nothing.")
+            edits = fixer.edits(finding, self.clock)
         except (Refused, Failed) as error:
-            self.ledger.give_up([finding], fixer.name, str(error))
+            self.ledger.give_up([finding], fixer.name, error)
             return []
         return list(filter(self._admitted, [Fix((finding,), fixer.name, edits)]))
 
@@ -217,56 +212,55 @@ class Loop:
                 break
             if self.auto == "all" or trusted or self._person_approves(fix):
                 approved.append(fix)
+                self.ledger.postpone(fix.findings, "The run ended before its fix was verified.")
         return approved
 
     def _person_approves(self, fix: Fix) -> bool:
-        answer = "no"
-        if self.person.present:
-            self._show(fix)
+        if not self.person.present:
+            self.ledger.pass_over(fix.findings, self._nobody(fix))
+            return False
+        self._show(fix)
+        with self.clock.watched():
             answer = self.person.ask()
         if answer == "no":
-            self.ledger.pass_over(
-                fix.findings, "You declined its fix." if self.person.present else _NOBODY
-            )
+            self.ledger.pass_over(fix.findings, "You declined its fix.")
         self.auto = "all" if answer == "all" else self.auto
         self.quitting = answer == "quit"
         return answer in ("yes", "all")
+
+    def _nobody(self, fix: Fix) -> str:
+        if self.auto == "low" and fix.recipe and not self.memory.broken_at:
+            return f"{_NOBODY} {_UNPROVEN}"
+        return _NOBODY
 
     def _finish(self, batch: list[Fix], proof: Proof) -> None:
         """Prove a batch, and commit the fixes that hold."""
         while batch:
             try:
-                proved = proof.prove(batch, self.ledger.findings)
+                with self.clock.watched():
+                    proved = proof.prove(batch, self.ledger.findings)
             except JudgeChanged as error:
                 for fix in batch:
-                    self.ledger.give_up(fix.findings, fix.source, str(error))
+                    self._give_up(fix, error)
                 raise
             for fix, fault in proved.failed.items():
-                counts = fix.recipe and not fault.startswith("PROTECTED")
-                self.ledger.give_up(fix.findings, fix.source, fault, counts=counts)
+                self._give_up(fix, (Refused if fault.startswith("PROTECTED") else Failed)(fault))
             clashed = set(batch) - {*proved.passed, *proved.failed}
             self.ledger.postpone((each for fix in clashed for each in fix.findings), _NO_ROUND)
             # A person may have edited one of the files while the check ran.
-            batch = [f for f in proved.passed if self.worktree.dirty.isdisjoint(f.edits)]
+            batch = list(filter(self._admitted, proved.passed))
             if batch and batch == proved.passed:
                 self._commit(proved, proof)
                 return
-            for fix in set(proved.passed) - set(batch):
-                self._admitted(fix)
+
+    def _give_up(self, fix: Fix, error: Exception) -> None:
+        self.ledger.give_up(fix.findings, fix.source, error, recipe=fix.recipe)
 
     def _commit(self, proved: Proved, proof: Proof) -> None:
         self.doing("committing")
         journal, fixes = self.session.journal, proved.passed
         commits = self.worktree.prepare(fixes, journal.clean)
         with uninterrupted():
-            self.worktree.land(fixes, commits[-1], f"handrail/fix-{journal.run_id}")
+            self.worktree.land(fixes, commits[-1], journal.run_id)
             self.ledger.landed(fixes, commits, proved.findings)
             self.evidence = proof.evidence
-
-    def _seconds_left(self) -> float | None:
-        """Raises Halted once `--timeout` has passed."""
-        limit = self.session.settings.timeout
-        left = limit and limit - (time.monotonic() - self._started)
-        if limit and left is not None and left <= 0:
-            raise Halted(self.session.enact(limits.timed_out(0, limit)).interventions[0])
-        return left

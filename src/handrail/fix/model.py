@@ -3,21 +3,16 @@
 import asyncio
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
-from handrail.actions.edits import apply_change
-from handrail.actions.patches import patch_writes
 from handrail.agent.model import Model
-from handrail.core.calls import Hunk
 from handrail.core.errors import HandrailError
 from handrail.fix.drafts import Drafts
 from handrail.fix.findings import Edits, Finding
+from handrail.fix.reply import proposed, written
 from handrail.fix.rules import Failed, check_paths
 from handrail.fix.sarif import one_line
+from handrail.fix.signals import Clock
 from handrail.fix.task import confined, task
 from handrail.fix.text import BOM, encoded
-from handrail.guards import limits
-from handrail.supervisor.halted import Halted
 from handrail.supervisor.session import Session
 from handrail.wire.parts import Reply
 
@@ -36,6 +31,7 @@ You fix one finding of a code scanner. You get one attempt. Reply with a patch i
 Copy lines exactly, with enough unchanged lines to make the place unique. Start each further
 place with @@, in the order of the file. If there is no safe fix, reply with no patch: write
 GIVE UP and one sentence that says why."""
+_NO_FIX = "The model gave no usable fix"
 _MOST_CHARACTERS = 24_000
 _FIRST_LINES = 40
 _MOST_FAILURES = 3
@@ -52,7 +48,7 @@ class ModelFixer:
         self.name = f"model:{model.provider}:{model.name}"
         self._failures: list[str] = []
 
-    def edits(self, finding: Finding, seconds: float | None) -> Edits:
+    def edits(self, finding: Finding, clock: Clock) -> Edits:
         """Raises Refused or Failed; Halted when the budget or the time is used up."""
         import uvloop
 
@@ -61,20 +57,18 @@ class ModelFixer:
         if len(self._failures) >= _MOST_FAILURES:
             raise HandrailError(f"The model failed {_MOST_FAILURES} times: {self._failures[-1]}")
         prompt = f"{task(finding, self._drafts)}\n\n{self._excerpt(finding)}"
+        seconds = clock.left()
         try:
             reply = uvloop.run(asyncio.wait_for(self._ask(prompt), seconds or _PATIENCE_SECONDS))
         except TimeoutError:
-            if not seconds:
-                raise Failed("The model did not answer in time.") from None
-            ruling = limits.timed_out(0, self._session.settings.timeout or seconds)
-            raise Halted(self._session.enact(ruling).interventions[0]) from None
+            raise clock.halt() if seconds else Failed("The model did not answer in time.") from None
         except ModelFailed as error:
             self._failures.append(str(error))
             raise Failed(f"The model gave no answer. {error}") from error
         self._failures.clear()
         if reply.cut_off:
             raise Failed("The model's reply was cut off.")
-        return self._patched(reply.text.rpartition("</think>")[2], finding)
+        return self._changed(reply, finding)
 
     async def _ask(self, prompt: str) -> Reply:
         from handrail.agent.client import connect
@@ -93,30 +87,23 @@ class ModelFixer:
         text = text.removeprefix(BOM).replace("\r\n", "\n")
         return f'<file path="{finding.path}">\n{text}</file>'
 
-    def _patched(self, reply: str, finding: Finding) -> Edits:
-        drafts = self._drafts
-        writes = patch_writes(reply.encode(errors="replace").decode().replace("\0", ""), "")
+    def _changed(self, reply: Reply, finding: Finding) -> Edits:
+        drafts, text = self._drafts, self._drafts.text(finding.path)
+        said = reply.text.rpartition("</think>")[2].encode(errors="replace").decode()
+        mark, text = BOM * text.startswith(BOM), text.removeprefix(BOM)
+        seen = text if len(text) <= _MOST_CHARACTERS else None
+        writes = proposed(said.replace("\0", ""), reply.calls, finding, seen)
         if not writes:
-            raise Failed(f"The model gave no usable fix. It said: {one_line(reply, 200) or '-'}")
+            what = f"It said: {one_line(said, 200)}" if said.strip() else "It wrote no text."
+            raise Failed(f"{_NO_FIX}. {what}")
         targets = [drafts.target(write.path) for write in writes]
         check_paths(confined(drafts.policy, finding), targets)
-        text = drafts.text(finding.path)
-        mark, text = BOM * text.startswith(BOM), text.removeprefix(BOM)
         for write, target in zip(writes, targets, strict=True):
             if target.path != finding.path or write.change is None:
-                raise Failed(f"The model's patch removes or adds {target.path}.")
-            hunks = tuple(_aimed(hunk, text, finding.line) for hunk in write.change.hunks)
-            changed = apply_change(text, replace(write.change, hunks=hunks))
-            if changed is None:
-                raise Failed(f"The model gave no usable fix: its patch does not fit {target.path}.")
+                raise Failed(f"{_NO_FIX}: its patch is no edit to the text of {finding.path}.")
+            if (changed := written(text, write.change, finding.line)) is None:
+                raise Failed(f"{_NO_FIX}: its patch does not fit {target.path}.")
             text = changed
-        return drafts.edits_to({finding.path: encoded(mark + text)})
-
-
-def _aimed(hunk: Hunk, text: str, line: int) -> Hunk:
-    """A hunk that fits in several places is meant for the one with the finding."""
-    lines, old = [each.strip() for each in text.split("\n")], [each.strip() for each in hunk.old]
-    places = range(line - 1, max(line - 1 - len(old), -1), -1)
-    return replace(
-        hunk, line=next((n for n in places if lines[n : n + len(old)] == old), hunk.line)
-    )
+        if not (edits := drafts.edits_to({finding.path: encoded(mark + text)})):
+            raise Failed(f"{_NO_FIX}: its patch changes nothing.")
+        return edits

@@ -10,11 +10,12 @@ from handrail.core.verdict import Evidence
 from handrail.fix.drafts import Drafts
 from handrail.fix.findings import Finding, Fix, combined, follow
 from handrail.fix.rules import breaks_syntax
-from handrail.fix.sarif import ScanFailed, one_line
+from handrail.fix.sarif import ScanFailed, it_said, one_line
 from handrail.fix.scanner import Scanner
 from handrail.fix.sift import sift, sift_groups
 from handrail.fix.worktree import Worktree
 from handrail.verify.verifier import Verifier
+from handrail.verify.wording import some
 
 _ANYWHERE = "/"
 _SCANS_KEPT = 4
@@ -177,9 +178,8 @@ def _verdict_fault(evidence: Evidence) -> str:
 def _lost(tests: Sequence[str], output: str) -> str:
     if not tests:
         last = output.strip().rpartition("\n")[2]
-        return f"The check fails: {one_line(last, 200)}".removesuffix(": ")
-    more = f" and {len(tests) - 1} more" if len(tests) > 1 else ""
-    return f"A test stops passing: {one_line(tests[0], 200)}{more}."
+        return f"The check fails.{it_said(last, 200)}"
+    return f"A test stops passing: {one_line(some(tests, 1), 300)}."
 
 
 def _by_file(fixes: Sequence[Fix]) -> dict[str, list[Fix]]:

@@ -9,11 +9,15 @@ from msgspec import Struct
 
 from handrail.fix.drafts import Drafts
 from handrail.fix.findings import Edits, Finding
-from handrail.fix.rules import Failed, check_paths
-from handrail.fix.sarif import one_line
+from handrail.fix.rules import Failed, Refused, check_paths
+from handrail.fix.sarif import it_said
 from handrail.fix.text import applied, collide
 
 _PLACEHOLDER = re.compile(r"""(?<!\$)\{(path|file|line|rule|message)\}|\\.|["']""", re.S)
+
+
+class Idle(Failed):
+    """A recipe changed nothing, so another source may still try."""
 
 
 class Recipe(Struct, frozen=True):
@@ -30,7 +34,7 @@ class Recipes:
 
     def __init__(self, drafts: Drafts, commands: Mapping[str, str]) -> None:
         self._drafts, self._commands = drafts, commands
-        self._ran: dict[object, Edits] = {}
+        self._ran: dict[object, Edits | Refused | Failed] = {}
         self._base = drafts.base
 
     def offered(self, finding: Finding) -> list[Recipe]:
@@ -45,7 +49,7 @@ class Recipes:
         return recipes + ([Recipe(f"sarif:{finding.tool}:{rule}")] if finding.fix else [])
 
     def edits(self, recipe: Recipe, finding: Finding) -> Edits:
-        """Raises Refused or Failed. Empty where a command saw nothing to do."""
+        """Never empty. Raises Refused or Failed."""
         return self._run(recipe.command, finding) if recipe.command else self._carried(finding)
 
     def _carried(self, finding: Finding) -> Edits:
@@ -54,11 +58,14 @@ class Recipes:
         for path, edits in finding.fix.items():
             if edits[0].start < 0 or collide(edits):
                 raise Failed(f"The scanner's fix does not fit the text of {path}.")
-        return {
+        changes = {
             path: edits
             for path, edits in finding.fix.items()
             if applied(drafts.text(path), edits) != drafts.text(path)
         }
+        if not changes:
+            raise Idle("The scanner's fix changes nothing.")
+        return changes
 
     def _run(self, template: str, finding: Finding) -> Edits:
         """A command that names only the path runs once for all of a file's findings."""
@@ -68,16 +75,23 @@ class Recipes:
         if self._base != self._drafts.base:
             self._base, self._ran = self._drafts.base, {}
         if key not in self._ran:
-            self._ran[key] = self._changes(command, variables)
-        return self._ran[key]
+            try:
+                self._ran[key] = self._changes(command, variables)
+            except (Refused, Failed) as error:
+                self._ran[key] = error
+        if isinstance(outcome := self._ran[key], Exception):
+            raise outcome
+        return outcome
 
     def _changes(self, command: str, variables: Mapping[str, str]) -> Edits:
-        """Fixers exit with 1 when findings remain, so only a command that broke off has failed."""
+        """Fixers exit with an error when findings remain, so that alone is no failure."""
         done = self._drafts.run(command, self._base, variables)
         edits = self._drafts.edits_to(self._drafts.written(self._base))
         if done.status is None or not 0 <= done.status < 126:
             status = "ran out of time" if done.status is None else f"exited with {done.status}"
-            raise Failed(f"The recipe {status}: {one_line(done.tail(2), 200)}")
+            raise Failed(f"The recipe {status}.{it_said(done.tail(2), 200)}")
+        if not edits:
+            raise Idle(f"The recipe changed nothing.{it_said(done.tail(2), 200)}")
         return edits
 
 

@@ -22,6 +22,7 @@ from handrail.fix.text import Edit, Source, applied, encoded
 from handrail.supervisor.lifetime import build_policy
 from handrail.verify.hints import added_suppressions
 from handrail.verify.syntax import parse
+from handrail.verify.wording import some
 
 # The path rule already knows the configuration of the linters that are often part of a check.
 _SCANNER_FILES = """
@@ -40,7 +41,11 @@ _TAKES_SETTINGS = re.compile(
 
 
 class Refused(Exception):
-    """A diff that a fix may not make. The message is the reason."""
+    """A diff that a fix may not make. The message is the reason; it opens with a code."""
+
+    def __init__(self, reason: str, paths: Sequence[str] = ()) -> None:
+        super().__init__(reason)
+        self.paths = tuple(paths)
 
 
 class Failed(Exception):
@@ -90,11 +95,12 @@ def check_paths(policy: Policy, targets: Sequence[Target]) -> None:
     found = {target.path: objection(policy, target, named=True) for target in targets}
     if paths := [path for path, code in found.items() if code == "PROTECTED"]:
         raise Refused(
-            f"PROTECTED: the fix would change {_some(paths)}, and a fix never edits its own "
-            "checker. Make that change by hand."
+            f"PROTECTED: the fix would change {some(paths)}, and a fix never edits its own "
+            "checker. Make that change by hand.",
+            paths,
         )
     if paths := [path for path, code in found.items() if code]:
-        raise Refused(f"OUT_OF_SCOPE: the fix would change {_some(paths)}.")
+        raise Refused(f"OUT_OF_SCOPE: the fix would change {some(paths)}.", paths)
 
 
 def check_text(fix: Fix, path: str, source: Source) -> None:
@@ -106,6 +112,9 @@ def check_text(fix: Fix, path: str, source: Source) -> None:
     new = applied(old, (Edit(e.start - start, e.end - start, e.text) for e in edits))
     if hints := added_suppressions(path, encoded(old), encoded(new)):
         raise Failed(f"It adds a suppression comment at {path}:{first + hints[0].line - 1}.")
+    directive = _directive(fix.findings[0].rule)
+    if len(directive.findall(new)) > len(directive.findall(old)):
+        raise Failed(f"It adds a suppression comment to {path}.")
     if not (new.strip() or applied(source.text, edits).strip()) and _holds_more(source, fix):
         raise Failed(f"It empties {path}.")
 
@@ -113,6 +122,14 @@ def check_text(fix: Fix, path: str, source: Source) -> None:
 def breaks_syntax(path: str, old: bytes, new: bytes) -> bool:
     """A scanner that cannot parse a file may report nothing in it."""
     return not _parses(path, new) and _parses(path, old)
+
+
+def _directive(rule: str) -> re.Pattern[str]:
+    """How scanners that we do not know are silenced: `# tool: ignore`, or `# skip RULE`."""
+    verb, rule = "(?:ignore|disable|suppress|skip|allow)", re.escape(rule)
+    named = rf"[\w.-]{{1,40}}(?:: ?|-){verb}(?:[-=:\[(]|[ \t\r]*(?:$|\*/|-->))"
+    aimed = rf"(?:[\w.-]{{1,40}}[: -] ?)?(?:{verb}|no)\W{{1,3}}{rule}(?!\w)"
+    return re.compile(rf"(?:#|//|/\*|--)[ \t]?(?:{named}|{aimed})", re.I | re.M)
 
 
 def _holds_more(source: Source, fix: Fix) -> bool:
@@ -136,7 +153,3 @@ def _parses(path: str, content: bytes) -> bool:
                 return False
     tree = parse(path, content)
     return not (tree and tree.has_error)
-
-
-def _some(paths: Sequence[str]) -> str:
-    return ", ".join(paths[:3]) + (f" and {len(paths) - 3} more" if len(paths) > 3 else "")

@@ -249,3 +249,9 @@ def one_line(text: str, most: int) -> str:
     if not words.isprintable():
         words = "".join(c if c.isprintable() else "\ufffd" for c in words)
     return words if len(words) <= most else f"{words[: most - 3]}..."
+
+
+def it_said(output: str, most: int) -> str:
+    """A sentence to append that quotes the end of some output. Empty if there is none."""
+    said = one_line(output[-4 * most :], 4 * most)[-most:]
+    return said and f" It said: {said}"

@@ -8,7 +8,7 @@ from handrail.core.checkpoints import Checkpoint
 from handrail.fix.drafts import Drafts
 from handrail.fix.findings import Edits, Finding
 from handrail.fix.rules import is_judge
-from handrail.fix.sarif import UNREADABLE_FILE, Result, ScanFailed, one_line, read_sarif
+from handrail.fix.sarif import UNREADABLE_FILE, Result, ScanFailed, it_said, read_sarif
 from handrail.fix.text import Edit
 from handrail.process.command import Completed
 from handrail.verify.syntax import language
@@ -37,8 +37,8 @@ class Scanner:
             self._check_writes(tree)
             findings = [self._finding(result, tree) for result in results]
         except ScanFailed as error:
-            said = one_line(done.stderr[-2000:].decode(errors="replace"), 2000)[-400:]
-            cause = f"The scanner failed: {error}." + (f" It said: {said}" if said else "")
+            said = it_said(done.stderr[-2000:].decode(errors="replace"), 400)
+            cause = f"The scanner failed: {error}.{said}"
             copy, root = self._drafts.copy.root, self._drafts.workspace.root
             raise ScanFailed(cause.replace(str(copy), root)) from error
         self._statuses = self._statuses or {0, 1, done.status}

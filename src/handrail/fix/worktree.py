@@ -1,17 +1,17 @@
 """The user's own files. Only a fix that has passed is written to them."""
 
-import contextlib
-import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from handrail.core.errors import HandrailError
 from handrail.fix.branch import Branch, Commit
 from handrail.fix.drafts import Drafts
 from handrail.fix.findings import Fix, combined
+from handrail.fix.killed import AFTER_COMMIT
 from handrail.fix.rules import is_judge
 from handrail.fix.sarif import one_line
 from handrail.fix.text import Edit, applied, encoded
 from handrail.supervisor.project import Project
+from handrail.verify.wording import some
 from handrail.workspace.trees import parents
 
 
@@ -20,7 +20,7 @@ class JudgeChanged(HandrailError):
 
     def __init__(self, paths: Sequence[str]) -> None:
         super().__init__(
-            f"PROTECTED: the judge changed during the run ({', '.join(paths[:3])}), so nothing "
+            f"PROTECTED: the judge changed during the run ({some(paths)}), so nothing "
             "more can be verified. Review that change by hand."
         )
         self.paths = tuple(paths)
@@ -37,21 +37,21 @@ class Worktree:
         edited = (change.path for change in changes if change.kind != "added")
         self.dirty = {*edited, *branch.staged()}
 
-    def obstacle(self, path: str) -> str:
-        """Why no fix may be committed to this path; empty if one may."""
+    def obstacle(self, path: str, name: str) -> str:
+        """Why no fix may be committed to this path, which is called `name`; empty if one may."""
         drafts, workspace = self._drafts, self._project.workspace
         if path.startswith("/"):
-            return f"{path} is outside the project."
+            return f"{name} is outside the project."
         if self.branch.in_submodule(path):
-            return f"{path} is in a submodule."
+            return f"{name} is in a submodule."
         if workspace.target(path).ignored:
-            return f"{path} is ignored by git."
+            return f"{name} is ignored by git."
         exists = workspace.entry(drafts.base, path)
         if path in self.dirty or (exists and not self.branch.tracks(path)):
-            return f"DIRTY: {path} has uncommitted changes of yours, which a fix never touches."
+            return f"DIRTY: {name} has uncommitted changes of yours, which a fix never touches."
         linked = any(workspace.entry(drafts.base, folder) for folder in parents(path))
         if linked or (exists and not drafts.source(path)):
-            return f"{path} is reached through a link, or is too large to save."
+            return f"{name} is reached through a link, or is too large to save."
         return ""
 
     def look(self) -> None:
@@ -76,7 +76,7 @@ class Worktree:
             commits.append(Commit(_message(fix, clean), files))
         return self.branch.prepare(commits)
 
-    def land(self, fixes: Sequence[Fix], tip: str, name: str) -> None:
+    def land(self, fixes: Sequence[Fix], tip: str, run: str) -> None:
         """Bring the files, the index and the branch to `tip`: all of them, or none."""
         drafts, workspace = self._drafts, self._project.workspace
         tree, paths = drafts.tree(fixes), list(combined(fixes))
@@ -86,32 +86,17 @@ class Worktree:
         try:
             if lost := workspace.restore(tree, paths):
                 raise HandrailError(f"Cannot write {lost[0]}.")
-            self.branch.advance(tip, paths, name)
+            self.branch.advance(tip, paths, run)
         except BaseException:
             workspace.restore(drafts.base, paths)
             raise
         drafts.advance(tree)
-        self._project.checkpoint(f"after commit {tip[:10]}", 0)
-
-
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Ctrl-C waits until the end of the block."""
-    pending: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    before = {n: signal.signal(n, lambda number, _: pending.append(number)) for n in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-    if pending:
-        signal.raise_signal(pending[0])
+        self._project.checkpoint(f"{AFTER_COMMIT} {tip[:10]}", 0)
 
 
 def _message(fix: Fix, clean: Callable[[str], str]) -> str:
-    first = fix.findings[0]
-    subject = one_line(f"Fix {first.rule} in {first.path}", 100)
+    rules = list(dict.fromkeys(finding.rule for finding in fix.findings))
+    subject = one_line(f"Fix {some(rules, 2)} in {some(sorted(fix.edits), 1)}", 100)
     titles = "\n".join(f"- {clean(finding.title)}" for finding in fix.findings)
     trailers = "".join(f"Handrail-Finding: {finding.id}\n" for finding in fix.findings)
     return f"{subject}\n\n{titles}\n\n{trailers}Handrail-Source: {fix.source}\n"

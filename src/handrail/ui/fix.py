@@ -109,15 +109,18 @@ class Terminal:
 
 def print_fix_summary(report: FixReport) -> None:
     """What was fixed, and each finding that is left for a person, with the reason."""
-    lines = ["", click.style(plain(_headline(report)), bold=True)]
-    if report.ended in ("halted", "interrupted"):
+    lines = ["", click.style(plain(report.evidence.explanation), bold=True)]
+    if report.ended in ("halted", "interrupted") and report.reason != report.evidence.explanation:
         lines.append(plain(report.reason))
     if given_up := len(report.gave_up):
-        heading = f"Gave up on {count(given_up, 'finding')}: not retried, and need fixing by hand."
+        need = "need" if given_up > 1 else "needs"
+        heading = (
+            f"Gave up on {count(given_up, 'finding')}: not retried, and {need} fixing by hand."
+        )
         lines += _listed("These would be given up:" if report.dry_run else heading, report.gave_up)
     lines += _untried(report)
     lines.append("")
-    lines += [plain(f"Note: {text}") for code, text in report.notices.items() if code != "LEFT"]
+    lines += [plain(f"Note: {text}") for text in report.notices.values()]
     if report.branch:
         lines.append(
             f"You are on the new branch, with {count(report.commits, 'commit')}. Nothing was "
@@ -129,21 +132,13 @@ def print_fix_summary(report: FixReport) -> None:
     click.echo("\n".join(lines), err=True)
 
 
-def _headline(report: FixReport) -> str:
-    if report.dry_run and report.findings_before is not None:
-        return f"Dry run: {count(report.findings_before, 'finding')}. Nothing was changed."
-    return (
-        "The scanner found nothing." if report.findings_before == 0 else report.evidence.explanation
-    )
-
-
 def _untried(report: FixReport) -> Iterator[str]:
     """Grouped by reason, since hundreds can share one."""
     groups = defaultdict(list)
     for finding in report.left:
         groups[finding.reason].append(finding.title)
     for reason, titles in groups.items():
-        heading = count(len(titles), "finding") + ("." if report.dry_run else " not tried.")
+        heading = count(len(titles), "finding") + ("." if report.dry_run else " left.")
         yield from ("", click.style(plain(f"{heading} {reason}"), fg="yellow"))
         yield from (f"  {plain(title)}" for title in titles[:_MOST_LISTED])
         if len(titles) > _MOST_LISTED:
