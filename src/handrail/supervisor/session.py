@@ -47,6 +47,8 @@ class Session(Referee):
         self.unattended = unattended
         self.cwd = policy.root
         """Where a call's relative paths start, unless its door says."""
+        self.interpret: Callable[[Call], Action] = lambda call: describe(call, self.cwd)
+        """What a call means when its door does not say where it runs."""
         self.spend = Spend(settings, journal, shared=not policy.root)
         self.project: Project | None = None
         self.baseline: CheckRun | None = None
@@ -97,13 +99,13 @@ class Session(Referee):
 
     def propose(self, call: Call, conversation: str = MAIN, cwd: str | None = None) -> Ruling:
         """Rule on a tool call. If it is allowed and may write, the checkpoint is complete."""
-        return self._propose(call, describe(call, cwd or self.cwd), conversation)
+        return self._propose(call, self._meaning(call, cwd), conversation)
 
     async def apropose(
         self, call: Call, conversation: str = MAIN, cwd: str | None = None
     ) -> Ruling:
         """`propose`, leaving the event loop only when the disk is needed."""
-        action = describe(call, cwd or self.cwd)
+        action = self._meaning(call, cwd)
         if self.project and action.may_write:
             return await asyncio.to_thread(self._propose, call, action, conversation)
         return self._propose(call, action, conversation)
@@ -151,6 +153,9 @@ class Session(Referee):
         """
         if ruling.interventions and not self.model_calls:
             self.journal.delivered(ruling)
+
+    def _meaning(self, call: Call, cwd: str | None) -> Action:
+        return describe(call, cwd) if cwd else self.interpret(call)
 
     def _propose(self, call: Call, action: Action, conversation: str) -> Ruling:
         if halted := self._halted(conversation):
