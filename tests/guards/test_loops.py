@@ -447,3 +447,18 @@ def test_history_is_bounded():
         agent.turn(*[page(100 * (20 * n + k), 100) for k in range(20)])
     assert len(agent.state.steps.attempts) <= 200
     assert len(agent.state.steps.seen) <= 1 << 16
+
+
+@pytest.mark.parametrize(("says", "loops"), [("Installed lib-{}", False), ("Satisfied", True)])
+def test_a_test_after_an_install_that_did_something_is_work(says, loops):
+    agent = Agent()
+    for n in range(8):
+        agent.turn(sh(f"pip install lib=={n}", says.format(n)), tree="same")
+        agent.turn(sh("pytest", FAILS), tree="same")
+    assert bool(agent.alarms) is loops
+
+
+def test_looking_for_one_file_after_another_is_work():
+    names = ["setup.py", "setup.cfg", "tox.ini", "Makefile", "Dockerfile"]
+    assert play([read(name, "Error: file does not exist") for name in names]) == []
+    assert play([read("Makefile", "Error: file does not exist", offset=n) for n in range(3)])

@@ -71,6 +71,8 @@ class Attempt(Struct, frozen=True, kw_only=True):
     """When the first of `polls` equal polls finished."""
     stale: bool = False
     """The call brought nothing new."""
+    news: bool = False
+    """Its result has lines that were not seen since the last real edit."""
     strike: int = 0
     """Which alarm of its loop the call raised, if it raised one."""
 
@@ -87,13 +89,14 @@ def attempt_of(step: Step, outcome: Outcome, turn: int, event: Finished) -> Atte
     unknown = action.kind == "other" or bool(_SCRIPT.search(wording))
     appends = any(write.change and write.change.append for write in action.writes)
     replaces, leaves = _passage(step, wording) if done and action.kind == "edit" else (0, 0)
+    missed = action.kind == "read" and bool(outcome.error)  # `Makefile` looks like no path.
     return Attempt(
         turn=turn,
         step=step.index,
         label=subject if action.kind == "shell" and subject else f"{step.call.name} {subject}",
         call=hash(action.fingerprint),
         wording=" ".join(wording.split()),
-        targets=_targets(subject or wording),
+        targets=_targets(subject or wording) or frozenset([subject] if missed else ()),
         verbatim=hash(step.result.text),
         outcome=outcome.key,
         error=outcome.error,

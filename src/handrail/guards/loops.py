@@ -118,7 +118,7 @@ def _place(
     else:
         only_looks = now.reads or not (now.quiet or now.edits)
         stale = only_looks and not novel and any(now.targets <= a.targets for a in past)
-    now = replace(now, change=change, on_disk=on_disk, version=version, stale=stale)
+    now = replace(now, change=change, on_disk=on_disk, version=version, stale=stale, news=novel)
     return replace(history, version=version, seen=seen, frame=frame), _as_poll(past, now, twin)
 
 

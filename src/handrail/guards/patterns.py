@@ -29,6 +29,16 @@ def streak(
     return [*reversed(list(takewhile(holds, reversed(past)))), now]
 
 
+def follows_work(past: Sequence[Attempt], now: Attempt) -> bool:
+    """Whether another command has succeeded, with news, since this one was last run.
+
+    An install, a migration or a restart leaves no mark on the project, yet a test after it is work.
+    """
+    since = streak(past, now, lambda a: a.call != now.call)[:-1]
+    again = now.runs and not (now.edits or now.refused) and len(since) < len(past)
+    return again and any(a.news and a.runs and not (a.error or a.edits or a.opaque) for a in since)
+
+
 def just_told(limits: LoopLimits, past: Sequence[Attempt]) -> bool:
     """The weaker kinds of evidence leave the agent a few steps after each alarm."""
     return any(a.strike for a in past if a.turn > past[-1].turn - limits.repeats)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from handrail.core.loops import LoopLimits
 from handrail.guards.attempts import Attempt
-from handrail.guards.patterns import Pattern, just_told, named, quoted, streak, times
+from handrail.guards.patterns import Pattern, follows_work, just_told, named, quoted, streak, times
 
 SLOW_POLL = 60.0
 """Seconds between equal calls that make them polls, with an allowance of time."""
@@ -13,7 +13,7 @@ _LONGEST_CYCLE = 6
 
 def repeat(limits: LoopLimits, past: Sequence[Attempt], now: Attempt) -> Pattern | None:
     """The same call with the same result, and no real edit between."""
-    if not now.stale:
+    if not now.stale or follows_work(past, now):
         return None
     lately = [a for a in past if a.version == now.version]
     if not (now.error or now.runs or now.edits):

@@ -6,12 +6,12 @@ from rapidfuzz.distance import Indel
 
 from handrail.core.loops import LoopLimits
 from handrail.guards.attempts import Attempt
-from handrail.guards.patterns import Pattern, just_told, named, quoted, streak, times
+from handrail.guards.patterns import Pattern, follows_work, just_told, named, quoted, streak, times
 
 
 def same_failure(limits: LoopLimits, past: Sequence[Attempt], now: Attempt) -> Pattern | None:
     """Reworded calls that end in one error, with no real edit between."""
-    if not now.error:
+    if not now.error or follows_work(past, now):
         return None
     edits = (a for a in (*past, now) if a.edits or a.opaque or (a.change and not a.error))
     edited = max((a.turn for a in edits), default=0)
