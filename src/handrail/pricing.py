@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 # Listed prices change at midnight, or on the half hour where there is an off-peak rate.
 _PERIOD_SECONDS = 1800
 _LONGEST_NAME = 300
+# The table matches by prefix, so it would give Ollama's `deepseek-r1:7b` the hosted model's price.
+_LOCAL_TAG = r"(?i):(?:latest|[\d.x]+[bm])\b"
 
 
 class Prices:
@@ -107,6 +109,8 @@ def _find_listed(model: str, upstream: str) -> "ModelInfo | None":
     """The upstream's own entry, else that of the provider in the name, else the maker's."""
     from genai_prices.data_snapshot import get_snapshot
 
+    if re.search(_LOCAL_TAG, model):
+        return None
     table = get_snapshot()
     names = list(dict.fromkeys(_spellings(model)))
     prefix, _, rest = names[0].partition("/")

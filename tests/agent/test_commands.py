@@ -49,6 +49,7 @@ def test_a_saved_plan_is_no_change_and_arms_a_run(project):
 )
 def test_a_signal_ends_the_running_command(project, end, status):
     pid = project.root.parent / "pid"
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would ignore it.
     with (
         ScriptedModel([FIX, call("shell", {"command": SLEEP})]) as model,
         project.start("agent", *options(model), "--yes") as agent,

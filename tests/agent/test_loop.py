@@ -63,7 +63,7 @@ def test_replies_that_stay_bad_end_clearly_with_the_work_kept(
 ):
     monkeypatch.setattr("handrail.agent.client._WAITS", (0,) * 5)
     report, _, _ = work([FIX, *[line] * 9])
-    assert cause in report.notices["AGENT_FAILED"]
+    assert cause in report.notices["AGENT_FAILED"] and not report.stuck
     assert (report.exit_status, report.changed_files) == (1, ("src/calc.py",))
     assert len(report.checkpoints) > 1 and project.read("src/calc.py") == FIXED
 

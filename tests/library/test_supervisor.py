@@ -310,3 +310,12 @@ def test_halts_that_come_together_end_the_block_quietly(project):
 
     asyncio.run(work(guard := Supervisor(project.root, budget=0.01, prices=PRICES)))
     assert codes(guard) == ["BUDGET_EXCEEDED"]
+
+
+@pytest.mark.parametrize("odd", [{"model": 7}, {"choices": []}])
+def test_an_odd_reply_is_still_priced_from_its_usage(project, odd):
+    reply = answering(prompt_tokens=1000, completion_tokens=5)()
+    with Supervisor(project.root, prices={"m": {"input": 1, "output": 0}}) as guard:
+        guard.ask(lambda **_: reply | odd, model="m", messages=HELLO)
+        guard.ask(lambda **_: reply | odd, model="gpt-4o", messages=HELLO)
+    assert guard.report.cost_usd == pytest.approx(0.001 + 0.00255)

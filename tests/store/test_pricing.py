@@ -114,3 +114,9 @@ def test_the_user_s_price_loads_no_table():
         "assert 'genai_prices' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_local_model_does_not_get_its_hosted_namesake_s_price():
+    prices = Prices()
+    assert prices.rates("deepseek-r1:7b") is None and prices.rates("deepseek-r1")
+    assert prices.rates("us.anthropic.claude-sonnet-4-20250514-v1:0")

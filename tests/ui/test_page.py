@@ -122,14 +122,15 @@ def test_a_fix_run_lists_what_is_left_for_a_person(project, opened):
     with recording(project, job="fix") as run:
         run.edit({"src/calc.py": FIXED})
         for fixed, title in ((True, "Unused import"), (False, "Weak hash")):
-            finding = r.FindingOutcome(id="F1", title=title, reason=f"Why {fixed}")
+            finding = r.FindingOutcome(id=title, title=title, reason=f"Why {fixed}")
             run.add(r.Resolved, finding=finding, fixed=fixed)
+        run.add(r.Untried, findings=(r.FindingOutcome(id="F3", title="Long line", reason=""),))
         run.end("no_regression")
     tab = opened()
-    expect(tab.get_by_role("region", name="Given up")).to_contain_text(
-        "Weak hashWhy False"
-    )
+    expect(tab.get_by_role("region", name="Given up")).to_contain_text("Weak hashWhy False")
     expect(tab.get_by_role("region", name="Fixed")).to_contain_text("Unused import")
+    expect(tab.get_by_role("region", name="Not tried")).to_contain_text("Long line")
+    expect(tab.get_by_text("of 3 findings")).to_be_visible()
 
 
 def test_results_are_text_too(tab, tmp_path):

@@ -12,7 +12,7 @@ from handrail.core import records
 from handrail.core.redact import redact, secrets_in
 from handrail.core.report import Report, build_report
 from handrail.core.rulings import Intervention, Ruling
-from handrail.core.verdict import CheckRun
+from handrail.core.verdict import CheckRun, Evidence
 from handrail.store.store import Store
 
 _MOST_AWAITED = 100
@@ -38,6 +38,15 @@ class Journal:
     def clean_check(self, check: CheckRun) -> CheckRun:
         """The same for a check's output."""
         return replace(check, tail=self.clean(check.tail))
+
+    def clean_evidence(self, evidence: Evidence) -> Evidence:
+        """The same for a verdict's explanation and its checks."""
+        return replace(
+            evidence,
+            explanation=self.clean(evidence.explanation),
+            baseline=evidence.baseline and self.clean_check(evidence.baseline),
+            final=evidence.final and self.clean_check(evidence.final),
+        )
 
     def add(self, record: records.Record) -> None:
         """Store a record whose text is already clean."""

@@ -9,8 +9,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from handrail.actions.checks import check_files
 from handrail.alerts import Alerts
 from handrail.config.contract import find_contract, read_contract
@@ -142,12 +140,7 @@ def conclude(
         evidence, changes = _judge_disk(session, run_check=False)
     if interrupted:
         ended, reason, agent_exit_status = "interrupted", "Interrupted.", None
-    evidence = replace(
-        evidence,
-        explanation=journal.clean(evidence.explanation),
-        baseline=evidence.baseline and journal.clean_check(evidence.baseline),
-        final=evidence.final and journal.clean_check(evidence.final),
-    )
+    evidence = journal.clean_evidence(evidence)
     journal.add(
         records.RunEnded(
             at=time.time(),

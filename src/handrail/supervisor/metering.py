@@ -116,7 +116,7 @@ class Meter:
             billed=isinstance(outcome, Reply) or _may_have_run(outcome),
             complete=reply is not None,
             reply_bytes=len(f"{reply.text}{reply.calls}") if reply else 0,
-            model=reply.model if reply else "",
+            model=str(reply.model) if reply else "",
         )
         if reply:
             session.journal.sent(self._body)

@@ -20,6 +20,7 @@ from handrail.wire.stream import UNREADABLE
 Tools = Iterable[Any] | Mapping[str, Any]
 """A request's `tools`, in OpenAI's or Anthropic's form; or a JSON schema for each name."""
 
+_COUNTS = (("input_tokens", "prompt_tokens"), ("output_tokens", "completion_tokens"))
 _REPLIES: dict[str, Dialect] = {"choices": CHAT, "output": RESPONSES, "content": ANTHROPIC}
 
 
@@ -70,8 +71,8 @@ def read_reply(response: object) -> Reply:
                 reply = reply or dialect.reply(as_plain(whole))
     reply = reply or Reply(text=str(response), calls=(), usage=None, cut_off=False, at_rest=False)
     counts = _first(response, "usage", "usage_metadata")
-    tokens = _first(counts, "input_tokens"), _first(counts, "output_tokens")
-    if reply.usage or None in tokens:
+    tokens = [_first(counts, *names) for names in _COUNTS]
+    if reply.usage or not all(isinstance(count, int) and count >= 0 for count in tokens):
         return reply
     return msgspec.structs.replace(reply, usage=Usage(input=tokens[0], output=tokens[1]))
 

@@ -94,9 +94,9 @@ def _name_calls(whole: Json) -> None:
         entries = whole["choices"][0]["message"].get("tool_calls") or ()
     else:
         entries = [block for block in whole["content"] if block["type"] == "tool_use"]
-    taken = {None, ""}
+    taken = {""}
     for entry in entries:
-        if entry.get("id") in taken:
+        if not isinstance(entry.get("id"), str) or entry["id"] in taken:
             entry["id"] = f"call_{secrets.token_hex(8)}"
         entry.setdefault("type", "function")
         taken.add(entry["id"])
