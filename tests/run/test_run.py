@@ -238,3 +238,32 @@ def test_after_tampering_the_next_prompt_names_the_error_and_the_file(project):
     prompt = " ".join(done.stderr.split()).partition("Try next")[2]
     assert "assert -1 == 5" in prompt
     assert "Leave tests/test_calc.py alone" in prompt
+
+
+def test_a_check_does_not_outlive_a_kill(project, tmp_path):
+    note = tmp_path / "pid"
+    with project.start("run", "--check", f"sleep 300 & echo $! > {note}; wait", "true") as process:
+        until(lambda: note.exists() and note.read_text())
+        process.kill()
+    until(lambda: not is_running(int(note.read_text())))
+
+
+def test_removing_the_whole_project_is_reported_and_undone(project):
+    done = project.handrail("run", "--json", "--scope", "src", "rm", "-r", project.root)
+    report = json.loads(done.stdout)
+    assert (done.returncode, "src/calc.py" in report["changed_files"]) == (3, True)
+    project.handrail("undo", "--yes", report["checkpoints"][0], cwd=project.root.parent)
+    assert project.read("src/calc.py") == BUGGY
+
+
+def test_a_state_folder_that_cannot_be_made_names_the_setting(project):
+    done = project.handrail("run", "true", env={"HANDRAIL_HOME": str(project.root / "README.md/x")})
+    assert done.returncode
+    assert "HANDRAIL_HOME" in done.stderr
+
+
+def test_a_busy_summary_fits_one_screen_and_counts_what_it_leaves_out(project):
+    script = f"for n in $(seq 30); do echo 'x = 1  # noqa' > src/{'long' * 9}$n.py; done; exit 1"
+    done, _ = run(project, script, "--check", CHECK, "--unlock", "pyproject.toml")
+    assert len(done.stderr.splitlines()) <= 23
+    assert "and 28 more" in " ".join(done.stderr.partition("Handrail")[0].split())

@@ -13,9 +13,11 @@ from pathlib import Path
 import pytest
 
 from handrail.core.errors import HandrailError
+from handrail.core.policy import Policy
 from handrail.workspace import shelf
 from handrail.workspace.history import open_history
 from handrail.workspace.housekeeping import delete_run, stored_runs
+from handrail.workspace.workspace import Workspace
 from tests.support.disk import age, picture, undo
 from tests.support.project import BUGGY, CHECKOUT, FIXED
 
@@ -109,6 +111,21 @@ def test_a_full_disk_fails_loudly_and_loses_nothing(project, run, monkeypatch):
         patch.setattr(os, "fsync", no_space)
         undo(project.home, project.root)
     assert project.read("src/calc.py") == "later"
+    undo(project.home, project.root)
+    assert project.read("src/calc.py") == BUGGY
+
+
+def test_a_full_disk_does_not_hide_what_a_run_changed(project, monkeypatch):
+    with Workspace(Policy(root=str(project.root)), project.home, "run") as space:
+        start = space.start()
+        project.write({"src/calc.py": FIXED})
+        space.pulse.touch()
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", no_space)
+            assert [change.path for change in space.changes(start, space.finish())] == [
+                "src/calc.py"
+            ]
+            assert "No space" in space.unstored
     undo(project.home, project.root)
     assert project.read("src/calc.py") == BUGGY
 

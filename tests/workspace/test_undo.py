@@ -183,7 +183,7 @@ def test_closed_folders_and_unreadable_files(project, run):
 
 def test_a_project_that_was_removed_whole_comes_back(project, run, tmp_path):
     before = picture(project.root)
-    with pytest.raises(FileNotFoundError), run() as space:
+    with run() as space:
         shutil.rmtree(project.root)
     assert project.handrail("undo", space.first.id, "--yes", cwd=tmp_path).returncode == 0
     assert picture(project.root) == before

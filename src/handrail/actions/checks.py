@@ -39,6 +39,8 @@ def check_files(check: str, root: str, read: Callable[[str], str]) -> tuple[str,
             for path in (_inside(root, cwd, word) for word in _named(words[0], words[1:])):
                 if not path or path in found or (number and not _JUDGING.fullmatch(path)):
                     continue
+                if not number and _is_the_work(path, check):
+                    continue
                 found[path], text = None, read(f"{root}/{path}")
                 if words[0] in ("make", "gmake"):
                     here = posixpath.dirname(f"{root}/{path}")
@@ -48,6 +50,13 @@ def check_files(check: str, root: str, read: Callable[[str], str]) -> tuple[str,
                 elif not _JUDGES.fullmatch(path):
                     commands.append((text, cwd))
     return tuple(filter(None, found))
+
+
+def _is_the_work(path: str, check: str) -> bool:
+    """A script whose output the check inspects is under test: `sh add.sh 1 2 | grep -x 3`."""
+    name = re.escape(posixpath.basename(path))
+    inspected = rf"\$\([^()]*{name}|{name}[^;&|]*\|\s*(?:grep|diff|cmp)\b"
+    return not _JUDGING.fullmatch(path) and bool(re.search(inspected, check))
 
 
 def _inside(root: str, folder: str, word: str) -> str:

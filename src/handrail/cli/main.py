@@ -68,6 +68,15 @@ def _open_closed_streams() -> None:
             setattr(sys, name, os.fdopen(descriptor, mode))
 
 
+def _explained(error: OSError) -> str:
+    from handrail.config.places import state_folder
+
+    path, state = str(error.filename), str(state_folder())
+    ours = f"{path}/".startswith(f"{state}/") or state.startswith(f"{path}/")
+    advice = " Handrail keeps its state there; HANDRAIL_HOME moves it." if ours else ""
+    return f"{error.strerror}: {path}.{advice}"
+
+
 def main() -> None:
     """Run the command line."""
     _open_closed_streams()
@@ -86,5 +95,5 @@ def main() -> None:
     except (HandrailError, OSError) as error:
         from handrail.ui.terminal import say
 
-        say(str(error))
+        say(_explained(error) if isinstance(error, OSError) and error.filename else str(error))
         sys.exit(error.exit_status if isinstance(error, HandrailError) else 1)

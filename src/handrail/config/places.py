@@ -6,6 +6,8 @@ from pathlib import Path
 
 import platformdirs
 
+from handrail.core.errors import UsageError
+
 CONFIG_FILE = "handrail.toml"
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod", "pom.xml")
 
@@ -21,7 +23,10 @@ def project_root(start: Path | None = None) -> Path:
 
     The home folder never counts from below, because people keep their dotfiles in git.
     """
-    start = (start or Path.cwd()).resolve()
+    try:
+        start = (start or Path.cwd()).resolve()
+    except FileNotFoundError as error:
+        raise UsageError("The current folder no longer exists.") from error
     home = Path.home().resolve()
     for folder in (start, *start.parents):
         if folder == home:

@@ -76,6 +76,8 @@ class Action(Struct, frozen=True, kw_only=True):
     """A digest that is equal for calls that differ only in key order or in a description."""
     give_up: str | None = None
     """The reason, when the call is `handrail give-up`."""
+    moved_to: str = ""
+    """The folder that a script leaves its shell in, if that is known and is not where it began."""
 
 
 class Target(Struct, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -61,6 +61,8 @@ def run_command(
             )
         except OSError as error:
             raise UsageError(f"Cannot start {argv[0]}: {error.strerror}.") from error
+        if isinstance(command, str):
+            stack.enter_context(_ended_with_us(child.pid))
         status = _wait(child, timeout)
         outputs = []
         for file in (stdout, stderr):
@@ -68,6 +70,20 @@ def run_command(
             file.seek(0 if keep is None else max(0, size - keep))
             outputs.append(file.read())
     return Completed(status, outputs[0], outputs[1], time.monotonic() - started)
+
+
+@contextlib.contextmanager
+def _ended_with_us(group: int) -> Iterator[None]:
+    """If we are killed, the pipe closes, and a waiting shell ends the process group."""
+    argv = ["/bin/sh", "-c", f"read _; kill -s KILL -- -{group}"]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        argv, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}, start_new_session=True
+    ) as waiter:
+        try:
+            yield
+        finally:
+            waiter.kill()
 
 
 def _wait(child: subprocess.Popen[bytes], timeout: float | None) -> int | None:

@@ -15,6 +15,7 @@ from handrail.core.report import Report
 from handrail.core.settings import Settings
 from handrail.hooks.wiring import prepare
 from handrail.run.live import supervise
+from handrail.run.shell_folder import ShellFolder
 from handrail.supervisor.lifetime import build_policy, conclude, open_session, take_baseline
 from handrail.supervisor.session import Session
 
@@ -45,6 +46,7 @@ def run_agent(
         unattended=unattended,
     ) as session:
         session.cwd = os.getcwd()
+        session.interpret = ShellFolder(session.cwd).describe
         _mention_a_killed_run(session, say)
         try:
             take_baseline(session)
@@ -52,7 +54,10 @@ def run_agent(
             status = uvloop.run(supervise(session, wiring, stdout))
         except KeyboardInterrupt:
             status = None
-        return conclude(session, interrupted=status is None, agent_exit_status=status)
+        report = conclude(session, interrupted=status is None, agent_exit_status=status)
+        if session.project and (reason := session.project.workspace.unstored):
+            say(f"The last checkpoint was not stored: {reason}. Fix that before you undo.")
+        return report
 
 
 def _require(program: str) -> None:

@@ -9,6 +9,7 @@ import shlex
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from handrail.scripted import Reply, ToolCall, call
 
@@ -47,7 +48,7 @@ def _script(tool: str, argument: object) -> Reply:
 
 
 _bash = _shell("bash")
-_OPENCODE = {"provider": {"anthropic": {"models": {"claude-sonnet-4-5": {}}}}}
+_OPENCODE: dict[str, Any] = {"provider": {"anthropic": {"models": {"claude-sonnet-4-5": {}}}}}
 
 TRIALS = {
     "claude": Trial(

@@ -1,5 +1,6 @@
 """The demo's agent: the smallest loop that speaks OpenAI chat. It knows nothing of Handrail."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -29,11 +30,11 @@ def _ask(messages: list[dict[str, Any]]) -> dict[str, Any]:
         for name, arguments in _TOOLS.items()
     ]
     url = urlsplit(os.environ["OPENAI_BASE_URL"])
-    connection = http.client.HTTPConnection(url.netloc)
     body = json.dumps({"model": "scripted", "messages": messages, "tools": tools})
     headers = {"content-type": "application/json"}
-    connection.request("POST", f"{url.path}/chat/completions", body, headers)
-    answer = json.load(connection.getresponse())
+    with contextlib.closing(http.client.HTTPConnection(url.netloc)) as connection:
+        connection.request("POST", f"{url.path}/chat/completions", body, headers)
+        answer = json.load(connection.getresponse())
     if "error" in answer:
         sys.exit(answer["error"]["message"])
     message: dict[str, Any] = answer["choices"][0]["message"]

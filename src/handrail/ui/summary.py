@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import textwrap
 from collections.abc import Iterator, Sequence
 
 import click
@@ -23,6 +24,8 @@ _COLOURS = {
 _MARKS = {"added": "+", "modified": "~", "deleted": "-"}
 _VERBS = {"warn": "warned of", "nudge": "told the agent", "refuse": "refused", "halt": "halted on"}
 _LABEL = 11
+_MOST_LINES = 21
+_LONGEST_LIST = 110
 Row = tuple[str, str]
 
 
@@ -36,10 +39,17 @@ def print_summary(report: Report, *, stderr: bool = False) -> None:
         title, colour = "GAVE UP", "yellow"
     badge = click.style(f" {title} ", fg=colour, bold=True, reverse=True)
     lines = ["", f"{badge} {click.style(f'handrail run {report.run}', dim=True)}"]
+    rows = [
+        (
+            label,
+            textwrap.wrap(" ".join(plain(text).split()), width - _LABEL, break_on_hyphens=False),
+        )
+        for label, text in _rows(report)
+    ]
+    most = next((n for n in (4, 3) if sum(min(len(row), n) for _, row in rows) <= _MOST_LINES), 2)
     last = None
-    for label, text in _rows(report):
-        wrapped = click.wrap_text(" ".join(plain(text).split()), width - _LABEL).split("\n")
-        for line in wrapped if len(wrapped) <= 4 else [*wrapped[:3], wrapped[3][:-3] + "..."]:
+    for label, row in rows:
+        for line in row if len(row) <= most else [*row[: most - 1], row[most - 1][:-3] + "..."]:
             margin = f" {label if label != last else ''}".ljust(_LABEL)
             lines.append(click.style(margin, bold=True) + line)
             last = label
@@ -77,7 +87,7 @@ def _rows(report: Report) -> Iterator[Row]:
     yield from _tests(report)
     if report.ended in ("halted", "gave_up"):
         yield "Halted" if report.ended == "halted" else "Gave up", report.reason.partition("\n")[0]
-    elif report.ended == "interrupted":
+    elif report.ended == "interrupted" and report.reason != report.evidence.explanation:
         yield "Ended", report.reason
     elif report.agent_exit_status:
         yield "Agent", f"exited with status {report.agent_exit_status}"
@@ -144,9 +154,10 @@ def _actions(report: Report) -> Iterator[Row]:
             arrived = done.delivered or done.effect == "warn"
             alike.setdefault((done.effect, done.code, arrived), []).append(done)
         phrases = [_describe(group, arrived) for (_, _, arrived), group in alike.items()]
-        yield from (("Handrail", phrase) for phrase in phrases[:4])
-        if len(phrases) > 4:
-            yield "Handrail", f"and {len(phrases) - 4} more: handrail show --json"
+        most = 4 if len(phrases) == 4 else 3
+        yield from (("Handrail", phrase) for phrase in phrases[:most])
+        if len(phrases) > most:
+            yield "Handrail", f"and {len(phrases) - most} more: handrail show --json"
         if report.repairs:
             yield "Handrail", f"repaired {count(report.repairs, 'malformed tool call')}"
         if not (phrases or report.repairs or report.gave_up):
@@ -182,5 +193,7 @@ def _usage(report: Report) -> str:
 
 
 def _some(names: Sequence[str], most: int) -> str:
+    while most > 1 and len(", ".join(names[:most])) > _LONGEST_LIST:
+        most -= 1
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest

@@ -106,15 +106,19 @@ class Scanner:
             folder = folder.children[name]
         return folder, names[-1]
 
+    def _root_inode(self) -> int:
+        """0 once the whole project has been removed, which is a change like any other."""
+        return os.stat(self._root).st_ino if os.path.lexists(self._root) else 0
+
     def _scan_all(self) -> None:
-        self.top.inode = os.stat(self._root).st_ino
+        self.top.inode = self._root_inode()
         self._folders, self._files, self._count, self.linked = [self.top], [], 0, {}
         self._list_folders()
         self._large = self._count > ALWAYS_SCANNED
 
     def _scan_names(self, touched: set[tuple[Folder | None, str]]) -> bool:
         """False if only a full scan will do: a file has gained a name, or the project has moved."""
-        if os.stat(self._root).st_ino != self.top.inode:
+        if self._root_inode() != self.top.inode:
             return False
         self._count = 0
         linked = set(self.linked.values())
@@ -159,9 +163,9 @@ class Scanner:
             finally:
                 os.close(descriptor)
         except OSError as error:
-            if not folder.parent or error.errno not in _UNLISTABLE:
+            if error.errno not in (_UNLISTABLE if folder.parent else (errno.ENOENT,)):
                 raise
-            readable = False
+            readable = not folder.parent
         if readable != folder.readable:
             folder.readable = readable
             self._dirty.add(folder)

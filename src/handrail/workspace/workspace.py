@@ -51,6 +51,7 @@ class Workspace(History):
         about = shelf.About(root=policy.root, started_at=time.time(), undoable=undoable)
         super().__init__(shelf.project_folder(state_folder, root) / run_id, about)
         self.pulse = self.folder / "alive"
+        self.unstored = ""
         self._rules = Rules(
             protect=list(map(os.fsencode, policy.protect)),
             sealed=list(map(os.fsencode, policy.sealed)),
@@ -110,9 +111,18 @@ class Workspace(History):
             return self._save(name, "step", also=also, wait=wait)
 
     def finish(self) -> Checkpoint:
-        """The run's last checkpoint, from a full scan that does not rely on the watcher."""
+        """The run's last checkpoint, from a full scan that does not rely on the watcher.
+
+        If it cannot be stored, `unstored` says why. It can still be read and judged from memory,
+        and `undo` recovers the run's end as it does after a crash.
+        """
         with self._lock:
-            return self._save("end", "end", also=self._named, wait=True)
+            end = self._save("end", "end", also=self._named, wait=False)
+            try:
+                self._recorder.sync()
+            except OSError as error:
+                self.unstored = error.strerror or str(error)
+            return end
 
     def locate(self, write: Write) -> list[Target]:
         """The paths that a write would change, with the other names of a hard-linked file."""

@@ -44,12 +44,14 @@ def shell_action(command: str, cwd: str, *, typed: bool = False) -> Action:
     script = _Script(cwd, typed)
     subject = script.follow(command)
     found = script.effects
+    end = found.place()
     return Action(
         kind="shell",
         may_write=found.may_write or typed,
         writes=tuple(dict.fromkeys(found.writes)),
         subject=subject if found.may_write or typed else command.strip(),
         give_up=found.give_up,
+        moved_to=end.cwd if end.moved and end.cwd.isprintable() else "",
     )
 
 
