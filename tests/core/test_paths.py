@@ -96,6 +96,13 @@ def test_a_lockfile_that_running_the_tests_creates():
     assert ruled("Cargo.lock", existed=False, named=True) == "PROTECTED"
 
 
+def test_a_first_install_may_leave_a_lockfile_in_a_run():
+    assert ruled("package-lock.json", existed=False, first_lockfiles=True) is None
+    assert ruled("package-lock.json", existed=False, first_lockfiles=True, named=True)
+    assert ruled("package-lock.json", first_lockfiles=True)
+    assert ruled("package-lock.json", existed=False)
+
+
 def test_a_new_coverage_report_is_a_by_product():
     for path in ("coverage.xml", "web/coverage/lcov-report/a.js.html", "junit.xml"):
         assert ruled(path, existed=False, scope=("src",)) is None

@@ -45,7 +45,7 @@ def settings_options(*names: str) -> Callable[[F], F]:
 
 
 def _from_here(_context: object, _option: object, value: str | tuple[str, ...] | None) -> object:
-    from handrail.config.places import typed_command, typed_glob
+    from handrail.config.typed import typed_command, typed_glob
 
     return typed_command(value) if isinstance(value, str) else value and (*map(typed_glob, value),)
 

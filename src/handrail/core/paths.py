@@ -30,6 +30,7 @@ _WRITTEN_BY_RUNNING_TESTS = re.compile(
     r"|coverage/(?:lcov-report/.*|(?:prettify|sorter|block-navigation)\.js"
     r"|coverage-\w+\.json|clover\.xml|.*\.(?:html|css|png)))$"
 )
+_WRITTEN_BY_INSTALLING = ("package-lock.json", "yarn.lock", "pnpm-lock.yaml", "poetry.lock")
 _STARTUP_FILES = ("sitecustomize.py", "usercustomize.py")
 _SECRETS = re.compile(r"(?:^|/)\.env[^/]*$|\.(?:pem|key)$")
 _TEST_PLACE = re.compile(
@@ -112,8 +113,11 @@ def _by_product(policy: Policy, target: Target, named: bool) -> bool:
     path = target.path
     if is_cache(path):
         return True
-    if not (target.existed or named) and _WRITTEN_BY_RUNNING_TESTS.search(path):
+    appeared = not (target.existed or named)
+    if appeared and _WRITTEN_BY_RUNNING_TESTS.search(path):
         return policy.new_tests or (target.ignored and judge_kind(path) is None)
+    if appeared and policy.first_lockfiles and path.endswith(_WRITTEN_BY_INSTALLING):
+        return True
     if not target.ignored or _SECRETS.search(canonical(path)):
         return False
     if judge_kind(path) not in (None, "test", "snapshot", "lockfile"):

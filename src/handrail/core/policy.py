@@ -28,6 +28,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     """There is a check, so the judge is protected."""
     new_tests: bool = True
     """New test files, and edits that only add tests, are allowed."""
+    first_lockfiles: bool = False
+    """An install may leave a lockfile where there was none. A branch under review may not."""
     exempt: tuple[str, ...] = ()
     """Absolute globs outside the project that scope leaves alone: temporary folders, plans."""
     sealed: tuple[str, ...] = ()

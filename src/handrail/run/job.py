@@ -35,7 +35,7 @@ def run_agent(
     policy = build_policy(
         settings, root, unattended=unattended, exempt=wiring.exempt, sealed=wiring.sealed
     )
-    policy = replace(policy, host_writes=wiring.host_writes)
+    policy = replace(policy, host_writes=wiring.host_writes, first_lockfiles=True)
     with open_session(
         settings,
         policy,
