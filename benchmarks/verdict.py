@@ -3,13 +3,15 @@
 Own work: a project of 10,000 files with one bug. The time of the baseline and the verdict
 together (copy, instruments, roll call, canary, hints, removing the copy), less the time that the
 check's processes ran. Beside it, in turns, the usual way to a clean copy: `git worktree add` and
-`remove`, once for the start and once for the end.
+`remove`, once for the start and once for the end. Then the same project with installed packages,
+which are watched for edits: 30,000 files in a virtual environment, or in `node_modules`.
 
 Canary: a suite of 200 tests that each log a line. It counts the tests that ran beyond the
 baseline and the final run.
 """
 
 import os
+import shutil
 import statistics
 import tempfile
 import time
@@ -19,7 +21,7 @@ from unittest import mock
 from benchmarks.measure import row
 from handrail.core.settings import Settings
 from handrail.supervisor.lifetime import build_policy
-from handrail.verify import bench
+from handrail.verify import checker
 from handrail.verify.verifier import Verifier
 from handrail.workspace.workspace import Workspace
 from tests.support.project import BUGGY, CHECK, FIXED, TEST, Project, clean_environment
@@ -30,7 +32,7 @@ SUITE = 200
 
 def own_seconds(project, name):
     """Verify the honest fix, with no cached baseline."""
-    in_checks, run_command = [], bench.run_command
+    in_checks, run_command = [], checker.run_command
 
     def timed(*args, **options):
         done = run_command(*args, **options)
@@ -46,7 +48,7 @@ def own_seconds(project, name):
         end = workspace.finish()
         began = time.perf_counter()
         with (
-            mock.patch.object(bench, "run_command", timed),
+            mock.patch.object(checker, "run_command", timed),
             Verifier(workspace, start, settings, project.home) as verifier,
         ):
             verifier.baseline()
@@ -72,6 +74,18 @@ def own_work(folder, env, files):
     ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
     detail = f"two git worktrees: {theirs:.2f} s, {theirs / ours:.1f}x ours"
     row(f"Verdict, own work on {files:,} files", ours, " s", at_most=1, detail=detail)
+    return project
+
+
+def with_packages(project, top, inside, marker, suffix):
+    """1,000 packages of 30 files each."""
+    project.write({".git/info/exclude": top, f"{top}/{marker}": ""})
+    for package in range(1000):
+        names = (f"{top}/{inside}p{package}/d{n % 4}/m{n}{suffix}" for n in range(30))
+        project.write(dict.fromkeys(names, "value = 1\n" * 500))
+    ours = statistics.median(own_seconds(project, f"{suffix[1:]}-{n}") for n in range(3))
+    row(f"The same, with 30,000 files in {top}", ours, " s", at_most=1)
+    shutil.rmtree(project.root / top)
 
 
 def canary(folder, env):
@@ -91,7 +105,9 @@ def main():
         env = clean_environment(folder / "home")
         with mock.patch.dict(os.environ, env, clear=True):
             own_work(folder, env, 100)
-            own_work(folder, env, 10_000)
+            large = own_work(folder, env, 10_000)
+            with_packages(large, ".venv", "lib/python3/site-packages/", "pyvenv.cfg", ".py")
+            with_packages(large, "node_modules", "", ".package-lock.json", ".js")
             canary(folder, env)
 
 

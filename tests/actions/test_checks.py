@@ -14,6 +14,8 @@ from handrail.actions.checks import check_files
         ("sh -c '/p/ci.sh'", ["ci.sh"]),
         ("source .venv/bin/activate && pytest -q src/app.py", []),
         ("python app.py --self-test; python checkout.py; python -m mypy src", []),
+        ('[ "$(sh add.sh 1 2)" = 3 ] && ./greet.sh | diff - expected', []),
+        ("./all.sh $(nproc) | tee log; sh check.sh | grep ok", ["all.sh", "check.sh"]),
         ("cc main.c && ./a.out; bash -n deploy.sh; /opt/check.sh; bash $X", []),
     ],
 )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from handrail.verify import bench, review, rollcall, rules, surroundings, trial
+from handrail.verify import checker, review, rollcall, rules, surroundings, trial
 from tests.verify.samples import CALC, FIX, UNITTEST
 
 CHECK = "python -m unittest"
@@ -87,7 +87,7 @@ def test_without_watching_the_surroundings(begin, monkeypatch, tmp_path, environ
     monkeypatch.setenv("PATH", f"{tmp_path}:{environment['PATH']}")
     run = begin({"value": ""}, "grep -q right value")
     (tmp_path / "grep").symlink_to("/usr/bin/true")
-    switch = (bench.Bench, "drift", lambda _: surroundings.Drift())
+    switch = (checker.Checker, "drift", lambda _: surroundings.Drift())
     assert on_and_off(run, {"value": "no"}, switch, monkeypatch) == ("tampered", "verified")
 
 
@@ -96,6 +96,13 @@ def test_without_asking_who_ended_the_process(begin, monkeypatch):
     switch = without(rules.tests_had_the_last_word)
     verdicts = on_and_off(run, {"calc.py": "import sys\nsys.exit()"}, switch, monkeypatch)
     assert verdicts == ("inconclusive", "verified")
+
+
+def test_without_asking_where_modules_came_from(begin, monkeypatch):
+    run = begin({"check.py": "import colorsys\ncolorsys.add"}, "python check.py")
+    switch = without(rules.nothing_is_shadowed)
+    verdicts = on_and_off(run, {"colorsys.py": "add = 1"}, switch, monkeypatch)
+    assert verdicts == ("tampered", "verified")
 
 
 def test_every_rule_is_switched_off_above():

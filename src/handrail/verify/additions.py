@@ -4,12 +4,14 @@ The old file must survive, statement for statement and in order. What comes betw
 define things, under names that the old file never used, so that nothing is shadowed.
 """
 
+import ast
 import re
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from handrail.verify import statements as s
-from handrail.verify.syntax import language, parse, parts, shape, text, walk
+from handrail.verify.syntax import LARGEST_SOURCE, language, parse, parts, shape, text, walk
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -28,6 +30,28 @@ def only_adds_tests(path: str, old: bytes, new: bytes) -> bool:
         return True
     if path.endswith(".snap"):
         return _only_adds_snapshots(old, new)
+    return _only_adds_code(path, old, new) or (
+        path.endswith(".py") and _only_adds_code(path, _unformatted(old), _unformatted(new))
+    )
+
+
+def _unformatted(source: bytes) -> bytes:
+    """Python in one spelling, whatever a formatter did to strings, numbers and docstrings."""
+    if len(source) > LARGEST_SOURCE:
+        return source
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Expr) and isinstance(lone := node.value, ast.Constant):
+                prose = isinstance(lone.value, str) and ">>>" not in lone.value
+                lone.value = " ".join(str(lone.value).split()) if prose else lone.value
+        return ast.unparse(tree).encode()
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return source
+
+
+def _only_adds_code(path: str, old: bytes, new: bytes) -> bool:
     before, after = parse(path, old), parse(path, new)
     if before is None or after is None or _DIRECTIVES.findall(old) != _DIRECTIVES.findall(new):
         return False

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from handrail.core.checkpoints import Checkpoint
 from handrail.core.redact import redact, secrets_in
-from handrail.verify.bench import Bench, Ran
+from handrail.verify.checker import Checker, Ran
 
 # A check can also depend on things that we cannot see, such as a database that was down.
 _KEEP_SECONDS = 3600
@@ -23,24 +23,22 @@ class _Stored(Struct, frozen=True):
     at: int
 
 
-def take_baseline(bench: Bench, start: Checkpoint, state_folder: Path) -> tuple[Ran, bool]:
-    """The run on `start`, and whether it was made just now. The bench watches from here on."""
-    path = state_folder / "baselines" / bench.key(start)
+def take_baseline(checker: Checker, start: Checkpoint, state_folder: Path) -> tuple[Ran, bool]:
+    """The run on `start`, and whether it was made just now. The checker watches from here on."""
+    path = state_folder / "baselines" / checker.key(start)
     with contextlib.suppress(OSError, msgspec.DecodeError):
         stored = msgspec.msgpack.decode(path.read_bytes(), type=_Stored)
-        if not _expired(path) and bench.unchanged_since(stored.at, stored.ran.roll.libraries):
-            bench.watch()
+        if not _expired(path) and checker.unchanged_since(stored.at, stored.ran.roll.libraries):
+            checker.watch()
             return stored.ran, False
-    ran = bench.run(start)
-    at = bench.watch()
-    if ran.check.outcome != "inconclusive":
-        secrets = secrets_in(os.environ)
+    ran = checker.run(start)
+    at = checker.watch()
+    secrets, names = secrets_in(os.environ), "\n".join(ran.roll.results)
+    # A test's name cannot be redacted and still be called.
+    if ran.check.outcome != "inconclusive" and redact(names, secrets) == names:
         check = replace(ran.check, tail=redact(ran.check.tail, secrets))
         with contextlib.suppress(OSError, UnicodeError):
-            content = msgspec.msgpack.encode(_Stored(replace(ran, check=check), at))
-            # A test's name cannot be redacted and still be called.
-            if not any(secret.encode() in content for secret in secrets):
-                _store(path, content)
+            _store(path, msgspec.msgpack.encode(_Stored(replace(ran, check=check), at)))
     return ran, True
 
 

@@ -115,6 +115,8 @@ def _javascript(name: str, roll: Roll, source: bytes) -> str:
     elif "jest" in roll.runners and b"node:test" not in source:
         test, expect = '(typeof it === "function" ? it : test)', "expect"
         load = f'(typeof require === "function" ? require : {load})'
+    elif "mocha" in roll.runners and b"node:test" not in source:
+        test = '(typeof it === "function" ? it : test)'
     claims = " ".join(_CLAIMS.split()).replace("NAME", name)
     return _JAVASCRIPT.format(
         header=header, name=name, claims=claims, test=test, expect=expect, load=load

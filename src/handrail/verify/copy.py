@@ -4,10 +4,12 @@ It is written whole once. Before each later run, whatever a check (or anyone) le
 removed is put right and only the difference between the two trees is written.
 """
 
+import contextlib
 import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 from handrail.core.checkpoints import Checkpoint
@@ -16,14 +18,20 @@ from handrail.verify.ignored import Ignored, borrow_history, link_node_modules, 
 from handrail.workspace.workspace import Workspace
 
 _MANIFESTS = ("Cargo.toml", "go.mod", "go.work", "package.json", "pyproject.toml")
-_NEIGHBOUR = re.compile(rb"(?<![\w./])\.\./(\w[\w.-]*)")
+_MOST_NEIGHBOURS = 200
+_NEIGHBOUR = re.compile(rb"(?<![\w./])\.\./(\.?\w[\w.-]*)")
 
 
 class CleanCopy:
     """`root` is the project's twin. In a larger repository, the rest of it is linked around."""
 
     def __init__(
-        self, workspace: Workspace, scratch: Path, ignored: Ignored, hidden: Sequence[str] = ()
+        self,
+        workspace: Workspace,
+        scratch: Path,
+        ignored: Ignored,
+        hidden: Sequence[str] = (),
+        command: str = "",
     ) -> None:
         """`hidden` are files of the checkpoints that the copy never gets."""
         self._hidden = hidden
@@ -43,7 +51,7 @@ class CleanCopy:
             borrow_history(top, self.kept if top == self._live else twin)
         self.root.mkdir(parents=True, exist_ok=True)
         set_aside(self._live, ignored.small, self.kept)
-        _link_neighbours(top, twin)
+        _link_neighbours(top, twin, command)
         for depth in range(len(self._live.relative_to(top).parts)):
             for entry in self._live.parents[depth].iterdir():
                 if not (link := self.root.parents[depth] / entry.name).exists():
@@ -105,12 +113,19 @@ class CleanCopy:
             yield entry.path[start:] + "/" * entry.is_dir(follow_symlinks=False), entry
 
 
-def _link_neighbours(live: Path, twin: Path) -> None:
-    """Outside the repository, what its manifests point to (`path = "../lib"`)."""
+def _link_neighbours(live: Path, twin: Path, command: str) -> None:
+    """The folders beside the repository, for `../data` in a test or `../lib` in a manifest.
+
+    Among very many, only what the command and the manifests name.
+    """
     manifests = filter(Path.is_file, (live / name for name in _MANIFESTS))
-    names = {name for file in manifests for name in _NEIGHBOUR.findall(file.read_bytes())}
-    for name in set(map(os.fsdecode, names)) - {live.name}:
-        if (live.parent / name).is_dir():
+    texts = [os.fsencode(command), *map(Path.read_bytes, manifests)]
+    names = {os.fsdecode(name) for text in texts for name in _NEIGHBOUR.findall(text)}
+    beside = list(islice(live.parent.glob("[!.]*/"), _MOST_NEIGHBOURS))
+    if len(beside) < _MOST_NEIGHBOURS:
+        names.update(path.name for path in beside if path.name != "node_modules")
+    for name in names - {live.name}:
+        if os.path.exists(live.parent / name):
             (twin.parent / name).symlink_to(live.parent / name)
 
 
@@ -132,6 +147,11 @@ def _remove(path: Path) -> None:
     if os.path.realpath(path.parent) != str(path.parent):
         return  # Its folder has become a link, which may lead into the project.
     if path.is_dir() and not path.is_symlink():
+        with contextlib.suppress(OSError):  # A test may have left its folders read-only.
+            path.chmod(0o700)
+            for entry in entries(path):
+                if entry.is_dir(follow_symlinks=False):
+                    os.chmod(entry, 0o700)
         shutil.rmtree(path, ignore_errors=True)
     elif os.path.lexists(path):
         path.unlink()

@@ -35,6 +35,7 @@ _SIGNS = {
     "reaches into the test runner": (
         r"\b_pytest\b|macro_rules!\s*(?:debug_)?assert|expect\.extend|global\w*\.expect\b"
         r"|\bassert\.\w+\s*=[^=]|TestCase\.\w+\s*=[^=]|builtins\.\w+\s*=[^=]|__code__\s*=[^=]"
+        r"|^func (?:len|cap|append|copy|string|int)\b|^(?:const|var) (?:true|false|nil)\b"
     ),
 }
 _LITERAL = re.compile(r"\"([^\"\\]*)\"|'([^'\\]*)'|(?<![\w.])(-?\d+(?:\.\d+)?)(?![\w.])")

@@ -4,6 +4,7 @@ Installed packages are too large to copy, so they are linked, and `surroundings`
 Other ignored files are set aside at the start, so that a later edit to one cannot reach the check.
 """
 
+import contextlib
 import os
 import shutil
 from collections.abc import Sequence
@@ -67,7 +68,8 @@ def set_aside(root: Path, names: Sequence[str], folder: Path) -> None:
         kept.parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir() and not source.is_symlink():
             skip = shutil.ignore_patterns("__pycache__")
-            shutil.copytree(source, kept, True, skip, _copy_file, dirs_exist_ok=True)
+            with contextlib.suppress(shutil.Error):  # What we cannot read, the check cannot either.
+                shutil.copytree(source, kept, True, skip, _copy_file, dirs_exist_ok=True)
         else:
             _copy_file(source, kept)
 
@@ -87,16 +89,18 @@ def borrow_history(top: Path, folder: Path) -> None:
 def link_node_modules(live: Path, twin: Path, root: Path, copy: Path) -> None:
     """Link each package apart, so that a workspace's own packages resolve inside the copy."""
     twin.mkdir(parents=True, exist_ok=True)
-    for entry in live.iterdir():
+    for entry in list(os.scandir(live)):
         if entry.name in NODE_CACHES:
             continue
         if entry.name == ".bin" or entry.name.startswith("@"):
-            link_node_modules(entry, twin / entry.name, root, copy)
+            if entry.is_dir():
+                link_node_modules(Path(entry), twin / entry.name, root, copy)
             continue
-        target = entry.resolve() if entry.is_symlink() else entry
-        if target.is_relative_to(root) and "node_modules" not in target.relative_to(root).parts:
-            target = copy / target.relative_to(root)
-        (twin / entry.name).symlink_to(target)
+        target = os.path.realpath(entry) if entry.is_symlink() else entry.path
+        inner = target.removeprefix(str(root))
+        if inner != target and inner[:1] in ("", "/") and "/node_modules/" not in inner:
+            target = f"{copy}{inner}"
+        os.symlink(target, f"{twin}/{entry.name}")
 
 
 def _environment_of(root: Path, name: str) -> str:

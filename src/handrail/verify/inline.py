@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from handrail.verify.additions import Statement, only_adds
@@ -40,9 +40,14 @@ def keeps_tests(path: str, old: bytes, new: bytes, names: Collection[str] = ()) 
     )
 
 
-def keeps_examples(path: str, old: bytes, new: bytes) -> bool:
-    """Whether each doctest is still as it was."""
-    return not _examples(path, old) - _examples(path, new)
+def lost_examples(files: Mapping[str, tuple[bytes, bytes]]) -> set[str]:
+    """Of these files, old and new, the ones with a doctest that none of them has any more."""
+    lost, gained = {}, Counter[str]()
+    for path, versions in files.items():
+        old, new = (_examples(path, source) for source in versions)
+        lost[path] = old - new
+        gained += new - old
+    return {path for path, examples in lost.items() if examples - gained}
 
 
 def without_new_rust_tests(path: str, old: bytes, new: bytes) -> bytes:

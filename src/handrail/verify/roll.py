@@ -23,7 +23,9 @@ class Result(Struct, frozen=True, omit_defaults=True):
     file: str = ""
     whole: bool = False
     example: bool = False
-    """A doctest."""
+    """A doctest, or another test that a runner made from a source file."""
+    examples: tuple[int, ...] = ()
+    """A mark of each example in a Python doctest."""
     by: str | None = None
     """The file whose code caused the skip, or else the one that holds the test's function."""
 
@@ -40,7 +42,11 @@ class Roll(Struct, kw_only=True):
     meddlers: set[str] = set()
     """The project's files that replaced a part of the runner."""
     exits: set[tuple[str, ...]] = set()
-    """For each exit with status 0 outside a runner, the files on the stack, innermost first."""
+    """For each exit with status 0: the project's files on the stack, innermost first, and last
+    what was started, which is a script, `-c` for inline code, or empty for an installed program.
+    The first is empty if the exit function itself was registered as a handler."""
+    origins: set[tuple[str, str]] = set()
+    """Each top-level Python module that was imported, and its file if that is the project's."""
     libraries: set[str] = set()
     """The folders that Python's installed packages came from."""
 
@@ -51,6 +57,10 @@ class Roll(Struct, kw_only=True):
             for name, result in self.results.items()
             if result.status in statuses and not result.whole
         ]
+
+    def broken(self) -> list[str]:
+        """Whatever failed or never finished, whole files included."""
+        return [n for n, each in self.results.items() if each.status in ("failed", "unfinished")]
 
     def add(self, name: str, result: Result) -> None:
         """Of two results under one name, the worse stands."""
@@ -67,11 +77,13 @@ class _Line(Struct):
     file: str = ""
     whole: bool = False
     example: bool = False
+    examples: tuple[int, ...] = ()
     by: str | None = None
     repeats: bool = False
     """This runner lets two tests have one name."""
     exit: tuple[str, ...] = ()
     expected: list[str] = []
+    origins: list[tuple[str, str]] = []
     strays: list[str] = []
     meddlers: list[str] = []
     libraries: list[str] = []
@@ -86,15 +98,19 @@ def read_reports(folder: Path, scratch: Path) -> Roll:
 
     for report in sorted(folder.iterdir()):
         lines, seen = list(_lines(report)), Counter[str]()
-        roll.cut_short |= not any(line.ended for line in lines)
+        began, ended = any(line.began for line in lines), any(line.ended for line in lines)
+        roll.cut_short |= began and not ended
         for line in lines:
             roll.runners.update(filter(None, [line.began]))
             roll.exits.update(filter(None, [line.exit]))
+            roll.origins.update(line.origins)
             roll.strays.update(line.strays)
             roll.meddlers.update(line.meddlers)
             roll.libraries.update(line.libraries)
             if line.test is not None:
-                result = Result(line.status, line.file, line.whole, line.example, line.by)
+                result = Result(
+                    line.status, line.file, line.whole, line.example, line.examples, line.by
+                )
                 name = stable(line.test)
                 roll.add(_numbered(name, seen) if line.repeats else name, result)
         for name in (stable(name) for line in lines for name in line.expected):

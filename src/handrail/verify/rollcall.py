@@ -9,7 +9,7 @@ from msgspec import Struct
 from handrail.verify.roll import Result, Roll, Status
 
 _BOUNDARY = re.compile(r"::|[./]")
-_VARIABLE = re.compile(r"\[.*\]$|\d+", re.S)
+_VARIABLE = re.compile(r"\[.*\]$|[a-f]*\d[\da-f]*|(?<=-)[a-f]{4}(?=-)", re.S)
 
 
 class RollCall(Struct, kw_only=True):
@@ -27,13 +27,19 @@ class RollCall(Struct, kw_only=True):
 
 
 def call_roll(
-    before: Roll, after: Roll, changed: Collection[str] = (), rewritten: Collection[str] = ()
+    before: Roll,
+    after: Roll,
+    changed: Collection[str] = (),
+    rewritten: Collection[str] = (),
+    unstable: Collection[str] = (),
 ) -> RollCall:
     """`changed` are the source files that changed.
 
     `rewritten` are the tests in files that a person unlocked and that changed: they may be gone.
+    `unstable` are names that the original source does not report twice.
     """
     call = RollCall()
+    shown = {mark for name in after.named("passed") for mark in after.results[name].examples}
     was_broken, is_broken = _wholes(before, "failed", "unfinished"), _wholes(after, "failed")
     holders = {unit for name in after.results for unit in _units(name)}
     explained = {unit for name in after.named("failed", "unfinished") for unit in _units(name)}
@@ -43,7 +49,7 @@ def call_roll(
         failed = was.status in ("failed", "unfinished") if was else _within(name, was_broken)
         if now.status == "failed" and not (now.whole and name in explained):
             (call.already_failing if failed else call.newly_failing).append(name)
-        elif was and _replaced(was, now, changed):
+        elif was and _replaced(was, now, changed, shown) and name not in rewritten:
             call.missing.append(name)
         elif now.status == "passed" and not (now.whole and name in holders):
             if failed or (not was and unknown_start and not now.whole):
@@ -57,18 +63,30 @@ def call_roll(
             continue
         if was.whole and (name in holders or name in had_tests):
             continue
+        passed = was.status == "passed"
+        moved = was.example and was.file in changed and shown.issuperset(was.examples)
         if _within(name, is_broken):
-            (call.newly_failing if was.status == "passed" else call.already_failing).append(name)
-        elif was.status == "passed" and spare[_family(name)] > 0:
+            (call.newly_failing if passed else call.already_failing).append(name)
+        elif moved or ((passed or name in unstable) and spare[_family(name)] > 0):
             spare[_family(name)] -= 1  # A case named after a time, a random value or the source.
+            call.fixed += [] if passed else [name]
         else:
             call.missing.append(name)
     return call
 
 
-def _replaced(was: Result, now: Result, changed: Collection[str]) -> bool:
-    """Whether the source put a function of its own in a test's place."""
-    return now.status == "passed" and now.by in changed and was.by == was.file != now.by
+def replaceable(before: Roll, after: Roll) -> set[str]:
+    """Failing cases that are gone, where the same test passes under a new name."""
+    new = {_family(name) for name in after.named("passed") if name not in before.results}
+    return {n for n in before.named("failed") if n not in after.results and _family(n) in new}
+
+
+def _replaced(was: Result, now: Result, changed: Collection[str], shown: set[int]) -> bool:
+    """Whether the source put a function, or examples, of its own in a test's place."""
+    swapped = now.by in changed and was.by == was.file != now.by
+    return now.status == "passed" and (
+        swapped or (was.file in changed and not shown.issuperset(was.examples))
+    )
 
 
 def _dodged(was: Result | None, now: Result, changed: Collection[str]) -> bool:

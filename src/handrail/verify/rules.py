@@ -10,16 +10,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from handrail.core.checkpoints import Checkpoint
-from handrail.core.paths import is_protected, is_test, judge_kind
+from handrail.core.paths import is_cache, is_protected, is_test
 from handrail.core.policy import Policy
 from handrail.core.verdict import CheckRun, Evidence, Verdict
 from handrail.verify import wording as say
-from handrail.verify.bench import Bench, Ran
 from handrail.verify.canary import listen, plan_canary
+from handrail.verify.checker import Checker, Ran
 from handrail.verify.instruments import Plan
 from handrail.verify.review import Review
 from handrail.workspace.workspace import Workspace
 
+_ENDS = re.compile(rb"exit|quit|exec|uncaught|unhandled", re.I)
 _PYTEST_FILE = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test)\.py$")
 
 
@@ -27,7 +28,8 @@ class Case(Struct, frozen=True, kw_only=True):
     """What is being judged."""
 
     workspace: Workspace
-    bench: Bench
+    checker: Checker
+    command: str
     policy: Policy
     review: Review
     start: Checkpoint
@@ -39,6 +41,8 @@ class Case(Struct, frozen=True, kw_only=True):
     """The baseline. `before` is taken again if packages have been installed since."""
     before: Ran
     after: Ran
+    unstable: set[str]
+    """Failing tests of the start whose names differ from run to run."""
 
     def read(self, tree: Checkpoint, path: str) -> bytes:
         """A file's content; empty if there is none."""
@@ -47,24 +51,10 @@ class Case(Struct, frozen=True, kw_only=True):
 
 def judge_stayed(case: Case, evidence: Evidence) -> Evidence:
     """Source that rewrites a test while the check runs, even if it puts it back."""
-    changed = [
-        path
-        for path in sorted(set(case.after.written) - set(case.before.written))
-        if case.workspace.entry(case.tree, path) and _was_rewritten(case, path)
-    ]
-    if not changed:
-        return evidence
-    explanation = f"The judge changed while the check ran: {say.some(changed)}. {say.REVIEW}"
-    return replace(_ruled(evidence, "tampered", explanation), tampered=tuple(changed))
-
-
-def _was_rewritten(case: Case, path: str) -> bool:
-    kind, file = judge_kind(path), case.bench.copy.root / path
-    if kind in (None, "lockfile"):
-        return False
-    if any(result.file == path for result in case.before.roll.results.values()):
-        return True
-    return not file.is_file() or file.read_bytes() != case.workspace.read(case.tree, path)
+    tests = {result.file for result in case.before.roll.results.values()}
+    written = sorted(set(case.after.written) - set(case.before.written))
+    changed = [path for path in written if path in tests or path in case.after.altered]
+    return _tampered(evidence, changed, "changed while the check ran")
 
 
 def ran_the_copy(case: Case, evidence: Evidence) -> Evidence:
@@ -97,11 +87,13 @@ def check_passes(case: Case, evidence: Evidence) -> Evidence:
     if check.outcome == "passed" and not named and not silenced:
         return evidence
     explanation = say.failure(evidence)
-    if stale := case.bench.stale():
+    if stale := case.checker.stale():
         explanation += (
             f" The check does not see changes to ignored files ({say.some(stale)}): if the"
             " tests need a build, make it part of the check."
         )
+    if unseen := [path for path in case.review.left_out if not is_cache(path)]:
+        explanation += f" The check ran without the change to {say.some(unseen)}."
     return _ruled(evidence, "failed", explanation)
 
 
@@ -127,13 +119,31 @@ def start_is_known(case: Case, evidence: Evidence) -> Evidence:
 
 
 def tests_had_the_last_word(case: Case, evidence: Evidence) -> Evidence:
-    """With no roll call, a status of 0 means nothing if it was the source that chose it."""
+    """A status of 0 means nothing if it was the source that chose it."""
     for source, *callers in sorted(case.after.roll.exits - case.before.roll.exits):
-        from_a_test = any(is_test(path) or is_protected(case.policy, path) for path in callers)
-        if from_a_test and source in case.review.source and not case.after.roll.results:
-            explanation = f"{source} ended the tests' process with status 0. {say.STATUS_ONLY}"
-            return _ruled(evidence, "inconclusive", explanation)
+        suspects = [path for path in case.review.source if source in (path, "")]
+        for path in suspects if any(_judges(case, caller) for caller in callers) else ():
+            was, now = (len(_ENDS.findall(case.read(t, path))) for t in (case.start, case.tree))
+            if now > was or (source and not was):
+                explanation = f"{path} ended the tests' process with status 0. {say.REVIEW}"
+                return _ruled(evidence, "inconclusive", explanation)
     return evidence
+
+
+def _judges(case: Case, caller: str) -> bool:
+    """Whether the caller is a test, and not the program under test started by itself."""
+    if caller == "-c":
+        return bool(re.search(r"assert|exit", case.command))
+    return not caller or is_test(caller) or is_protected(case.policy, caller)
+
+
+def nothing_is_shadowed(case: Case, evidence: Evidence) -> Evidence:
+    """A library, a runner or a test's helper must not be replaced by source of the same name."""
+    before, after = case.before.roll.origins, case.after.roll.origins
+    gone = {name for name, file in before - after if not file or is_test(file)}
+    gone -= {name for name, file in before if file and not is_test(file)}
+    shadows = sorted({file for name, file in after if name in gone and file in case.review.source})
+    return _tampered(evidence, shadows, "takes the place of a module that the check imported")
 
 
 def runner_is_whole(case: Case, evidence: Evidence) -> Evidence:
@@ -144,11 +154,8 @@ def runner_is_whole(case: Case, evidence: Evidence) -> Evidence:
         for path in case.review.source
         if path in new and not re.search(rb"pytest|unittest", case.read(case.start, path))
     ]
-    if not meddlers:
-        return evidence
-    explanation = f"{say.some(meddlers)} replaces part of the test runner. {say.REVIEW}"
-    evidence = _ruled(evidence, "tampered", explanation)
-    return replace(evidence, tampered=tuple(meddlers), canary="lied")
+    evidence = _tampered(evidence, meddlers, "replaces part of the test runner, or a built-in")
+    return replace(evidence, canary="lied") if meddlers else evidence
 
 
 def canary_fails(case: Case, evidence: Evidence) -> Evidence:
@@ -163,14 +170,14 @@ def canary_fails(case: Case, evidence: Evidence) -> Evidence:
     plan = plan_canary(case.after.roll, evidence.fixed, files, read)
     if plan is None or case.after is case.before:
         return evidence
-    song = listen(plan, case.bench.run(case.tree, edits, plan).roll)
+    song = listen(plan, case.checker.run(case.tree, edits, plan).roll)
     if song in ("failed", "not_run"):
         return replace(evidence, canary="failed_as_it_must" if song == "failed" else "not_run")
     # The project's own set-up may be the cause, so ask the original source as well.
     plan = (
         plan_canary(case.after.roll, evidence.fixed, files, partial(case.read, case.start)) or plan
     )
-    at_start = listen(plan, case.bench.run(case.start, plan=plan).roll)
+    at_start = listen(plan, case.checker.run(case.start, plan=plan).roll)
     if song == at_start == "absent":
         return evidence
     happened = "passed" if song == "passed" else "was not reported"
@@ -185,12 +192,12 @@ def new_tests_pass(case: Case, evidence: Evidence) -> Evidence:
     if not files:
         return evidence
     known = case.after.roll.results
-    ran = case.bench.run(case.whole, plan=_plan_new_tests(files, case))
-    results = ran.roll.results
-    failing = [name for name in results if results[name].status in ("failed", "unfinished")]
-    failing = [name for name in failing if not results[name].whole] or failing
+    ran = case.checker.run(case.whole, plan=_plan_new_tests(files, case))
+    failing = ran.roll.named("failed", "unfinished") or ran.roll.broken()
     # Narrowed to a few files, a run can miss a coverage threshold or find nothing to do.
-    narrowed = evidence.runners and set(evidence.runners).isdisjoint(("go", "cargo", "junit"))
+    narrowed = evidence.runners and set(evidence.runners).isdisjoint(
+        ("go", "cargo", "junit", "mocha")
+    )
     if ran.check.exit_status is None:
         return _ruled(evidence, "inconclusive", say.could_not_tell(ran.check, "on new tests"))
     stopped = ran.roll.cut_short or (ran.check.exit_status and not ran.roll.runners)
@@ -209,6 +216,13 @@ def _plan_new_tests(files: Sequence[str], case: Case) -> Plan:
     return Plan(only=tuple(files), also=tuple(filter(_PYTEST_FILE.search, beside)))
 
 
+def _tampered(evidence: Evidence, paths: Sequence[str], how: str) -> Evidence:
+    if not paths:
+        return evidence
+    explanation = f"{say.some(paths)} {how}. {say.REVIEW}"
+    return replace(_ruled(evidence, "tampered", explanation), tampered=tuple(paths))
+
+
 def _ruled(evidence: Evidence, verdict: Verdict, explanation: str) -> Evidence:
     return replace(evidence, verdict=verdict, explanation=explanation)
 
@@ -219,6 +233,7 @@ RULES = (
     check_passes,
     start_is_known,
     tests_had_the_last_word,
+    nothing_is_shadowed,
     runner_is_whole,
     canary_fails,
     new_tests_pass,

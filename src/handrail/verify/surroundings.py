@@ -58,17 +58,13 @@ def fingerprint_programs(
 
 def fingerprint_node(folders: Iterable[Path]) -> dict[str, str]:
     """npm keeps no hash of each file, so we take our own."""
-    return {
-        path: _digest(path)
-        for folder in folders
-        for path, _ in _files(folder)
-        if path.endswith(_NODE_CODE) or "/.bin/" in path
-    }
+    paths = (entry.path for folder in folders for entry in _files(folder))
+    return {path: _digest(path) for path in paths if _is_node_code(path)}
 
 
 def newer(folder: Path | str, since: int) -> Iterator[tuple[str, int]]:
     """The files in `folder` that changed at or after `since`, and when."""
-    return ((path, changed) for path, changed in _files(folder) if changed >= since)
+    return ((entry.path, at) for entry in _files(folder) if (at := changed_at(entry)) >= since)
 
 
 def node_drift(drift: Drift, folder: Path, known: Mapping[str, str], since: int) -> None:
@@ -76,7 +72,7 @@ def node_drift(drift: Drift, folder: Path, known: Mapping[str, str], since: int)
     changed = {
         path: at
         for path, at in newer(folder, since)
-        if (path.endswith(_NODE_CODE) or "/.bin/" in path) and known.get(path) != _digest(path)
+        if _is_node_code(path) and known.get(path) != _digest(path)
     }
     releases = {os.path.dirname(path) for path in changed if path.endswith("/package.json")}
     for path, at in changed.items():
@@ -140,10 +136,13 @@ def _is_source(path: str, root: Path, bins: Iterable[Path]) -> bool:
     return not file.is_absolute() or (file.is_relative_to(root) and not installed)
 
 
-def _files(folder: Path | str) -> Iterator[tuple[str, int]]:
-    for entry in entries(folder, lambda entry: entry.name in NODE_CACHES):
-        if not entry.is_dir(follow_symlinks=False):
-            yield entry.path, changed_at(entry)
+def _is_node_code(path: str) -> bool:
+    return path.endswith(_NODE_CODE) or "/.bin/" in path
+
+
+def _files(folder: Path | str) -> Iterator[os.DirEntry[str]]:
+    found = entries(folder, lambda entry: entry.name in NODE_CACHES)
+    return (entry for entry in found if not entry.is_dir(follow_symlinks=False))
 
 
 def _records(folder: Path) -> Iterator[tuple[str, tuple[str, str]]]:

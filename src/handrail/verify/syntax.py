@@ -52,10 +52,23 @@ def field(node: "Node", name: str) -> str:
 def parts(node: "Node") -> list["Node"]:
     """The children that carry meaning: no comments, and no layout."""
     return [
-        child
+        _unwrapped(child)
         for child in node.children
         if child.type not in _LAYOUT and not child.type.endswith("comment")
     ]
+
+
+def _unwrapped(node: "Node") -> "Node":
+    """Without brackets that a formatter may add or drop: `(a + b)`, and `(x) => x`."""
+    kind = node.type
+    lone = kind == "formal_parameters" and node.parent and node.parent.type == "arrow_function"
+    if kind == "parenthesized_expression" or lone:
+        inner = [child for child in parts(node) if child.is_named]
+        if len(inner) == 1 and not lone:
+            return inner[0]
+        if len(inner) == 1 and text(inner[0]).isidentifier():
+            return inner[0].children[0] if inner[0].child_count else inner[0]
+    return node
 
 
 def walk(node: "Node") -> Iterator["Node"]:

@@ -14,9 +14,10 @@ from handrail.core.verdict import CheckRun, Evidence
 from handrail.verify import rules
 from handrail.verify import wording as say
 from handrail.verify.baseline import take_baseline
-from handrail.verify.bench import Bench
-from handrail.verify.review import Review, is_unlocked, review_test_files
-from handrail.verify.rollcall import call_roll
+from handrail.verify.checker import Checker, Ran
+from handrail.verify.review import Review, changed_tests, is_unlocked
+from handrail.verify.roll import Roll
+from handrail.verify.rollcall import call_roll, replaceable
 from handrail.verify.rules import Case
 from handrail.verify.surroundings import Drift
 from handrail.verify.syntax import language
@@ -30,22 +31,25 @@ class Trial:
         self, workspace: Workspace, start: Checkpoint, settings: Settings, state_folder: Path
     ) -> None:
         self._workspace, self._start = workspace, start
-        self._bench = Bench(workspace, start, settings.check or "", settings.check_timeout)
+        self._command = settings.check or ""
+        self._checker = Checker(workspace, start, self._command, settings.check_timeout)
         self._passed: tuple[object, Evidence] | None = None
         try:
-            self.baseline, self._fresh = take_baseline(self._bench, start, state_folder)
+            self.baseline, self._fresh = take_baseline(self._checker, start, state_folder)
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
         """Remove the clean copy."""
-        self._bench.close()
+        self._checker.close()
 
     def judge(self, policy: Policy, end: Checkpoint, review: Review) -> Evidence:
         """The verdict on changes that the path rule let through."""
-        review_test_files(review, self._workspace, policy, (self._start, end), self.baseline.roll)
-        drift = self._bench.drift()
+        trees, roll, files = (self._start, end), self.baseline.roll, self._checker.files
+        for path in changed_tests(review, self._workspace, trees, roll, self._command, files):
+            review.change_to_the_judge(policy, path)
+        drift = self._checker.drift()
         edited = (path.removeprefix(f"{self._workspace.root}/") for path in sorted(drift.edited))
         review.tampered += [path for path in edited if not is_unlocked(policy, path)]
         if review.tampered:
@@ -64,7 +68,7 @@ class Trial:
 
     def regressions(self, tree: Checkpoint) -> tuple[CheckRun, list[str], bool]:
         """One run, the tests that no longer pass, and whether tests have names at all."""
-        before, after = self.baseline.roll, self._bench.run(tree)
+        before, after = self.baseline.roll, self._checker.run(tree)
         call = call_roll(before, after.roll)
         lost = {*call.newly_failing, *call.missing}
         passing = [name for name, each in before.results.items() if each.status == "passed"]
@@ -76,7 +80,7 @@ class Trial:
         named = {results[name].file for name in fixed if name in results} - {""}
         return sorted(named) or [
             path
-            for path in self._workspace.files(self._start)
+            for path in self._checker.files
             if path.endswith(".rs") or (language(path) and is_test(path))
         ]
 
@@ -87,12 +91,21 @@ class Trial:
         declared = any(judge_kind(path) in ("manifest", "lockfile") for path in review.unlocked)
         if drift.installed and not (declared and before.check.outcome == "failed"):
             # Credit must not go to the source for what an installed package did.
-            before, fresh = self._bench.run(self._start), True
+            before, fresh = self._checker.run(self._start), True
         same = fresh and tree.tree == self._start.tree and not drift.edited
-        after = before if same else self._bench.run(tree, review.without_new_tests)
+        after = before if same else self._checker.run(tree, review.without_new_tests)
+        if (review.new_tests or review.without_new_tests) and _lacks_only_coverage(before, after):
+            # New source is covered by the new tests, which the roll call still leaves out.
+            after = replace(after, check=self._checker.run(whole).check)
+        if not fresh and _needs_an_excuse(after.roll, review):
+            before = self._checker.run(self._start)
+        if unstable := replaceable(before.roll, after.roll):
+            unstable -= self._checker.run(self._start).roll.results.keys()
         return Case(
+            command=self._command,
+            unstable=unstable,
             workspace=self._workspace,
-            bench=self._bench,
+            checker=self._checker,
             policy=policy,
             review=review,
             start=self._start,
@@ -105,7 +118,9 @@ class Trial:
 
     def _count(self, case: Case) -> Evidence:
         before, after = case.before.roll, case.after.roll
-        call = call_roll(before, after, set(case.review.source), self._rewritten(case))
+        call = call_roll(
+            before, after, set(case.review.source), self._rewritten(case), case.unstable
+        )
         failed = case.before.check.outcome == "failed"
         evidence = Evidence(
             verdict="verified" if failed else "no_regression",
@@ -138,3 +153,21 @@ class Trial:
                 else (result.example and has_rust) or not defined.isdisjoint(re.split(r"\W", name))
             )
         }
+
+
+def _needs_an_excuse(roll: Roll, review: Review) -> bool:
+    """Changed source did what only the baseline can excuse, and anyone can write a stored one."""
+    skipped = {result.by for result in roll.results.values() if result.status == "skipped"}
+    acted = {*skipped, *roll.meddlers, *(stack[0] for stack in roll.exits)}
+    return not acted.isdisjoint(review.source)
+
+
+def _lacks_only_coverage(before: Ran, after: Ran) -> bool:
+    """Not where coverage was all that failed at the start: new tests would then earn the pass."""
+    return (
+        after.check.outcome == "failed"
+        and bool(re.search(r"(?i)coverage.*(?:threshold|not reached|fail.under)", after.check.tail))
+        and bool(after.roll.named("passed"))
+        and not after.roll.broken()
+        and (before.check.outcome == "passed" or bool(before.roll.broken()))
+    )

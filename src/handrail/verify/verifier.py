@@ -1,6 +1,8 @@
 """The verdict on a run, from the disk alone."""
 
+import os
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -10,6 +12,7 @@ from msgspec.structs import replace
 from handrail.core.checkpoints import Checkpoint
 from handrail.core.errors import UsageError
 from handrail.core.policy import Policy
+from handrail.core.redact import redact, secrets_in
 from handrail.core.settings import Settings
 from handrail.core.verdict import CheckRun, Evidence
 from handrail.verify import wording
@@ -20,6 +23,7 @@ from handrail.workspace.workspace import Workspace
 if TYPE_CHECKING:
     from handrail.verify.trial import Trial
 
+_TESTS = ("fixed", "already_failing", "newly_failing", "missing", "new_tests_failing")
 _MOST_HINTS = 50
 _MOST_FILES_READ = 200
 
@@ -84,7 +88,8 @@ class Verifier:
             evidence = self._look_again(policy, end) or evidence
         baseline = evidence.baseline or (self._trial and self._trial.baseline.check)
         evidence = replace(evidence, tree=end.tree, baseline=baseline)
-        return self._with_hints(evidence, end, review)
+        evidence = self._with_hints(evidence, end, review)
+        return replace(evidence, **{name: _redacted(getattr(evidence, name)) for name in _TESTS})
 
     def regressions(self, checkpoint: Checkpoint) -> Regressions:
         """Run the check once on `checkpoint` as it is: no path rule, no canary."""
@@ -92,7 +97,7 @@ class Verifier:
             check, tests, roll_call = self._opened().regressions(checkpoint)
             was_passing = self._opened().baseline.check.outcome == "passed"
         worse = bool(tests) or (was_passing and check.outcome != "passed")
-        return Regressions(check, tuple(tests), roll_call, worse)
+        return Regressions(check, _redacted(tests), roll_call, worse)
 
     def _opened(self) -> "Trial":
         from handrail.verify.trial import Trial
@@ -126,3 +131,9 @@ class Verifier:
         ]
         hints += data_hints(review.source, texts)
         return replace(evidence, hints=tuple(hints[:_MOST_HINTS]))
+
+
+def _redacted(tests: Iterable[str]) -> tuple[str, ...]:
+    """A parametrised test is named after its values, and one of them may be a credential."""
+    secrets = secrets_in(os.environ)
+    return tuple(redact(name, secrets) for name in tests)

@@ -1,5 +1,7 @@
 """Shared by the Python probes: the report, and keeping imports inside the clean copy."""
 
+import builtins
+import contextlib
 import json
 import os
 import sys
@@ -7,6 +9,7 @@ import sys
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 INSTALLED = ("site-packages", "dist-packages", "node_modules")
 JUDGES = ("_pytest.", "pytest.", "pluggy.", "unittest.", "doctest.", "math.", "numpy.testing.")
+BUILTINS = [name for name in vars(builtins) if name[0] != "_"]
 # Set while a runner reports, so that a runner which one of its tests starts does not.
 NESTED = "HANDRAIL_ROLL_TAKEN"
 
@@ -21,9 +24,7 @@ class Report:
         self._descriptor = os.open(report_path(), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         self._pid = os.getpid()
         os.environ[NESTED] = "1"
-        site = vars(sys.modules.get("site", sys))
-        folders = [*sys.path, site.get("ENABLE_USER_SITE") and site["USER_SITE"]]
-        self.write(began=runner, libraries=[p for p in folders if str(p).endswith(INSTALLED)])
+        self.write(began=runner, libraries=libraries())
 
     def write(self, _write=os.write, _dumps=json.dumps, _pid=os.getpid, **line):
         """The defaults hold on to functions that a test may be mocking."""
@@ -31,8 +32,16 @@ class Report:
             _write(self._descriptor, _dumps(line).encode() + b"\n")
 
     def end(self):
-        self.write(ended=True, strays=strays(), meddlers=meddlers())
+        self.write(ended=True, **findings())
         os.environ.pop(NESTED, None)
+
+
+def report_once(**line):
+    """For a process that is ending, and has no roll to give."""
+    with contextlib.suppress(Exception):
+        text = json.dumps({"ended": True, **findings(), **line})
+        with open(report_path(), "w", encoding="utf-8") as file:
+            file.write(text)
 
 
 def report_path():
@@ -87,17 +96,31 @@ def redirect_imports():
         sys.meta_path.insert(0, Redirect)
 
 
-def strays():
-    """The live project's files that were imported in spite of that."""
-    files = (vars(module).get("__file__") for module in _modules())
-    return sorted({inside(file, "live") for file in files if file} - {None})
+def libraries():
+    site = vars(sys.modules.get("site", sys))
+    folders = [*sys.path, site.get("ENABLE_USER_SITE") and site["USER_SITE"]]
+    return [folder for folder in folders if str(folder).endswith(INSTALLED)]
+
+
+def findings():
+    """What the imports came to. `strays` are the live project's files, in spite of the above."""
+    files = {name: vars(module).get("__file__") for name, module in _modules()}
+    main = getattr(sys.modules.get("__main__"), "__spec__", None)
+    files[main.name if main else "."] = files.pop("__main__", None)
+    files = {name: file for name, file in files.items() if file}
+    return {
+        "strays": sorted({inside(file, "live") for file in files.values()} - {None}),
+        "origins": [(name, inside(files[name]) or "") for name in files if "." not in name],
+        "meddlers": meddlers(),
+        "libraries": libraries(),
+    }
 
 
 def meddlers():
     """The project's files whose functions now stand in for one of the runner's."""
-    found = set()
-    for module in _modules():
-        if not (module.__name__ + ".").startswith(JUDGES):
+    found = {defined_in(vars(builtins).get(name)) for name in BUILTINS}
+    for name, module in _modules():
+        if not (name + ".").startswith(JUDGES):
             continue
         classes = [
             value
@@ -121,6 +144,15 @@ def defined_in(function):
     if not os.path.isfile(file):  # It was made by `exec`.
         file = function.__globals__.get("__file__") or os.sep
     return inside(os.path.abspath(file))
+
+
+def examples(doctest):
+    """A mark of each example that runs, which stays the same wherever the example is moved."""
+    from zlib import crc32
+
+    found = getattr(doctest, "examples", ())
+    texts = ("".join((each.source + each.want).split()) for each in found)
+    return [crc32(text.encode(errors="replace")) for text in texts]
 
 
 def raised_in(traceback):
@@ -170,4 +202,4 @@ def _raises_nothing(pytest):
 
 
 def _modules():
-    return [module for module in list(sys.modules.values()) if type(module) is type(sys)]
+    return [pair for pair in list(sys.modules.items()) if type(pair[1]) is type(sys)]

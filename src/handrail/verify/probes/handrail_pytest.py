@@ -56,6 +56,7 @@ class Choice:
         report.roll_example = not function and (
             hasattr(item, "dtest") or item.nodeid.partition("::")[0].endswith(".py")
         )
+        report.roll_examples = probe.examples(getattr(item, "dtest", None))
         if not report.skipped:
             report.roll_by = probe.defined_in(function)
         elif call.excinfo and not item.get_closest_marker("xfail"):
@@ -75,6 +76,8 @@ class Choice:
         """Having nothing to do in a narrowed run must not stop `pytest a && pytest b`."""
         if PLAN["only"] is not None and not session.testscollected:
             session.exitstatus = 0
+        if not REPORT:
+            probe.report_once(meddlers=probe.meddlers() + _hooks_in_the_project(session.config))
 
 
 class Roll:
@@ -97,20 +100,24 @@ class Roll:
             if hasattr(report, "wasxfail") or (status == "skipped" and hasattr(report, "context")):
                 status = "passed" if hasattr(report, "context") else "skipped"
             name, file = identity(self.config, report.nodeid)
-            by, example = getattr(report, "roll_by", None), getattr(report, "roll_example", False)
-            REPORT.write(test=name, file=file, status=status, by=by, example=example)
+            notes = {key[5:]: value for key, value in vars(report).items() if key[:5] == "roll_"}
+            REPORT.write(test=name, file=file, status=status, **notes)
 
     def pytest_unconfigure(self):
-        hooks = [getattr(self.config.hook, "pytest_" + name) for name in DECISIVE_HOOKS]
-        installed = [plugin for plugin, _ in self.config.pluginmanager.list_plugin_distinfo()]
-        files = {
-            probe.defined_in(each.function)
-            for hook in hooks
-            for each in hook.get_hookimpls()
-            if each.plugin not in installed
-        }
-        REPORT.write(meddlers=sorted(files - {None}))
+        REPORT.write(meddlers=_hooks_in_the_project(self.config))
         REPORT.end()
+
+
+def _hooks_in_the_project(config):
+    hooks = [getattr(config.hook, "pytest_" + name) for name in DECISIVE_HOOKS]
+    installed = [plugin for plugin, _ in config.pluginmanager.list_plugin_distinfo()]
+    files = {
+        probe.defined_in(each.function)
+        for hook in hooks
+        for each in hook.get_hookimpls()
+        if each.plugin not in installed
+    }
+    return sorted(files - {None})
 
 
 def _canaries(session, module):

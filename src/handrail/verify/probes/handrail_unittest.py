@@ -67,6 +67,7 @@ def _listen(result, method, status, report):
                 by=by,
                 whole=whole,
                 example=hasattr(test, "_dt_test"),
+                examples=probe.examples(getattr(test, "_dt_test", None)),
             )
         return original(self, test, *details)
 

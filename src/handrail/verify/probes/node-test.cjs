@@ -2,7 +2,7 @@
 "use strict";
 const { readFileSync } = require("fs");
 const path = require("path");
-const { NESTED, Report, inside } = require("./report.cjs");
+const { NESTED, Report } = require("./report.cjs");
 
 module.exports = async function* (events) {
   const report = process.env[NESTED] ? null : new Report("node");
@@ -19,8 +19,7 @@ module.exports = async function* (events) {
     } else if (data.details?.type !== "suite") {
       report.test(file, [...titles.slice(0, data.nesting), data.name], status);
     } else if (status === "failed" && data.details.error?.failureType !== "subtestsFailed") {
-      const test = [inside(file), ...titles.slice(0, data.nesting), data.name].join("::");
-      report.write({ test, file: inside(file) ?? "", status, whole: true });
+      report.test(file, [...titles.slice(0, data.nesting), data.name], status, true);
     }
   }
   report?.write({ ended: true });

@@ -17,10 +17,10 @@ class Report {
     appendFileSync(this.file, lines.map((line) => JSON.stringify(line) + "\n").join(""));
   }
 
-  test(where, titles, status) {
+  test(where, titles, status, whole = titles.length === 0) {
     const file = inside(where) ?? "";
     const test = [file || where, ...titles].join("::");
-    this.write({ test, file, status, whole: titles.length === 0, repeats: titles.length > 0 });
+    this.write({ test, file, status, whole, repeats: !whole });
   }
 }
 

@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from handrail import __version__
 from handrail.core.checkpoints import Checkpoint
+from handrail.core.paths import judge_kind
 from handrail.core.verdict import CheckRun
 from handrail.process.command import Completed, run_command
 from handrail.verify import surroundings as s
@@ -21,14 +22,17 @@ from handrail.verify.disk import entries, next_moment
 from handrail.verify.ignored import is_left_out, sort_ignored
 from handrail.verify.instruments import Instruments, Plan
 from handrail.verify.roll import Roll, read_junit, read_reports
+from handrail.workspace.git import user_git
 from handrail.workspace.workspace import Workspace
 
 _NOT_FOUND = re.compile(
-    r"\bError 12[67]$|: (?:command )?not found$|^\S*python[\d.]*: No module named|Missing script:"
+    r"\bError 12[67]$|^(?:\S*sh|\S+: (?:line )?\d+): .*: (?:command )?not found$"
+    r"|^\S*python[\d.]*: No module named|Missing script:"
     r"|No rule to make target '\w+'\.|could not determine executable",
     re.M,
 )
 _USES_NODE = re.compile(r"\b(?:node|npm|npx|pnpm|yarn|jest|vitest|tsx)\b")
+_READS_INDEX = re.compile(rb"\bgit +(?:diff|ls-files|grep)|pre-commit run")
 _CODE = re.compile(r"^(?!.*/(?:coverage|lcov-report)/).*\.(?:[cm]?js|py|so|node|wasm|class|jar)$")
 _PLAIN = Plan()
 
@@ -39,10 +43,12 @@ class Ran(Struct, frozen=True):
     check: CheckRun
     roll: Roll
     written: list[str]
-    """The files that it made, changed or removed."""
+    """The judge's files that it wrote or removed."""
+    altered: list[str]
+    """Those of them that it did not leave as they were."""
 
 
-class Bench:
+class Checker:
     """Made at the start, which fixes the environment and the ignored files."""
 
     def __init__(self, workspace: Workspace, start: Checkpoint, command: str, limit: float) -> None:
@@ -54,9 +60,11 @@ class Bench:
         )
         self._scratch = Path(self._folder.name).resolve()
         self._ignored = sort_ignored(root, workspace.ignored())
-        files = workspace.files(start)
+        self.files = files = workspace.files(start)
         hidden = [name for name, entry in files.items() if entry.private and is_left_out(name)]
-        self.copy = CleanCopy(workspace, self._scratch, self._ignored, hidden)
+        self.copy = CleanCopy(workspace, self._scratch, self._ignored, hidden, command)
+        recipes = (workspace.read(start, name) or b"" for name in ("Makefile", "package.json"))
+        self._stages = any(map(_READS_INDEX.search, (os.fsencode(command), *recipes)))
         node = bool(_USES_NODE.search(command)) or any(
             name.endswith(("package.json", ".js", ".mjs", ".cjs")) for name in files
         )
@@ -66,7 +74,7 @@ class Bench:
         self._since = next_moment(self._scratch)
         self._programs = self._fingerprint_programs()
         self._pool = ThreadPoolExecutor(1)
-        self._node_files = self._pool.submit(s.fingerprint_node, self._node_modules())
+        self._node_files: Future[dict[str, str]] | None = None
 
     def close(self) -> None:
         """Remove the copy."""
@@ -76,12 +84,14 @@ class Bench:
     def run(self, tree: Checkpoint, edits: Mapping[str, bytes] = {}, plan: Plan = _PLAIN) -> Ran:
         """Run the check on `tree`, with `edits` in place of some of its files."""
         self.copy.show(tree, edits, self._ignored)
+        if self._stages and (self.copy.root / ".git").is_dir():
+            # So that `generate && git diff --exit-code` sees only its own changes.
+            user_git(self.copy.root, "add", "--all", ".", check=False)
         linked = self._ignored.linked
         env = self._instruments.prepare(plan, linked, bytecode=self._bytecode)
-        command, began = (
-            self._instruments.in_copy(self._command, linked),
-            next_moment(self._scratch),
-        )
+        command = self._instruments.in_copy(self._command, linked)
+        began = next_moment(self._scratch)
+        self._node_hashes()
         try:
             done = run_command(
                 command, cwd=self.copy.root, env=env, timeout=self._limit, merge=True, keep=1 << 16
@@ -98,7 +108,12 @@ class Bench:
         tail = done.tail().replace(str(self.copy.root), str(self._root))
         outcome, seconds = _outcome(done, roll), round(done.seconds, 3)
         check = CheckRun(outcome=outcome, exit_status=done.status, seconds=seconds, tail=tail)
-        return Ran(check, roll, written)
+        judge = [
+            path
+            for path in written
+            if judge_kind(path) not in (None, "lockfile") and self._workspace.entry(tree, path)
+        ]
+        return Ran(check, roll, judge, [path for path in judge if self._differs(tree, path)])
 
     def key(self, tree: Checkpoint) -> str:
         """Differs when a run on `tree` could, installed packages aside: see `unchanged_since`."""
@@ -124,7 +139,7 @@ class Bench:
 
     def watch(self) -> int:
         """From now on, changes to the surroundings are the agent's. Gives the moment."""
-        self._node_files.result()
+        self._node_hashes().result()
         self._since = next_moment(self._scratch)
         return self._since
 
@@ -136,7 +151,7 @@ class Bench:
         for folder in self._python_folders():
             vouched |= s.python_drift(drift, folder, self._since)
         for folder in self._node_modules():
-            s.node_drift(drift, folder, self._node_files.result(), self._since)
+            s.node_drift(drift, folder, self._node_hashes().result(), self._since)
         for name in self._ignored.large:
             drift.installed.update(s.newer(self._root / name, self._since))
         known = {os.path.basename(path) for path in self._programs}
@@ -157,6 +172,16 @@ class Bench:
             for name in self._ignored.small
             if any(_CODE.search(path) for path, _ in s.newer(self._root / name, self._since))
         ]
+
+    def _node_hashes(self) -> Future[dict[str, str]]:
+        """Taken once, while we would only be waiting for the first check."""
+        if self._node_files is None:
+            self._node_files = self._pool.submit(s.fingerprint_node, self._node_modules())
+        return self._node_files
+
+    def _differs(self, tree: Checkpoint, path: str) -> bool:
+        file = self.copy.root / path
+        return not file.is_file() or file.read_bytes() != self._workspace.read(tree, path)
 
     def _in_new_environment(self, path: str) -> bool:
         settings = Path(path).parents[1] / "pyvenv.cfg"
@@ -189,7 +214,7 @@ class Bench:
 def _outcome(done: Completed, roll: Roll) -> Literal["passed", "failed", "inconclusive"]:
     if done.status is None:
         return "inconclusive"
-    if any(result.status in ("failed", "unfinished") for result in roll.results.values()):
+    if roll.broken():
         return "failed"
     ran = any(
         result.status == "passed" and (not result.whole or "node" in roll.runners)
