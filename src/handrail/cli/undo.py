@@ -1,5 +1,6 @@
 """`handrail undo`."""
 
+import os
 import shlex
 from collections.abc import Mapping
 
@@ -42,6 +43,8 @@ def command(
         if not plan.steps:
             where = f" in {shown(shlex.join(paths))}" if paths and not plan.skipped else ""
             click.echo(f"Nothing to undo{where}.")
+            if where and os.getcwd() != history.root:
+                click.echo(f"Paths count from {shown(history.root)}, unless they start with ./")
             return
         if dry_run:
             return
