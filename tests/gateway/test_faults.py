@@ -230,3 +230,18 @@ def test_a_stream_with_no_label_and_no_end_is_still_served(listen, gateway, send
 
     live = gateway(f"http://{listen(linger)}")
     assert send(f"{live.url}/v1/chat/completions", HELLO | {"stream": True}).read() == events
+
+
+def test_a_server_may_number_its_calls_and_not_know_its_usage(scripted, gateway, send):
+    used = {"id": 1, "function": {"name": "bash", "arguments": '{"command": "ls"}'}}
+    message = {"role": "assistant", "tool_calls": [used]}
+    usage = {"prompt_tokens": -1, "completion_tokens": -1, "total_tokens": 50}
+    answer = json.dumps({"choices": [{"message": message}], "usage": usage}).encode()
+    live = gateway(scripted(then=Reply(body=answer)))
+    messages = HELLO["messages"]
+    for _ in range(2):
+        request = HELLO | {"messages": messages, "tools": [{"function": {"name": "bash"}}]}
+        assert send(f"{live.url}/v1/chat/completions", request).read() == answer
+        messages = [*messages, message, {"role": "tool", "tool_call_id": 1, "content": "a.py"}]
+    assert (live.report.steps, live.said) == (1, [])
+    assert [call.usage for call in live.model_calls()] == [None, None]

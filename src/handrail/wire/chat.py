@@ -118,7 +118,7 @@ class Chat(OpenAI):
     def message(self, item: Json) -> Message:
         role, content = item["role"], item.get("content")
         if role == "tool":
-            result = result_of(item.get("tool_call_id") or "", content, ("content",))
+            result = result_of(str(item.get("tool_call_id") or ""), content, ("content",))
             return Message("user", results=(result,))
         calls = tuple(map(_call, item.get("tool_calls") or ()))
         return Message(ROLES.get(role, "user"), text_of(content), calls)
@@ -167,10 +167,11 @@ class Chat(OpenAI):
 
 
 def _call(entry: Json) -> Call:
+    call_id = str(entry.get("id") or "")  # Some servers number their calls.
     if custom := entry.get("custom"):
-        return Call(entry.get("id") or "", custom["name"], custom.get("input") or "")
+        return Call(call_id, custom["name"], custom.get("input") or "")
     function = entry["function"]
-    return Call(entry.get("id") or "", function["name"], parse_arguments(function.get("arguments")))
+    return Call(call_id, function["name"], parse_arguments(function.get("arguments")))
 
 
 def _changed(entry: Json, call: Call) -> Json:

@@ -17,8 +17,8 @@ class OpenAI(Dialect):
 def read_usage(whole: Json, input_name: str, output_name: str) -> Usage | None:
     """Cached tokens lie inside the input. Some compatible servers count reasoning in no part."""
     usage = whole.get("usage")
-    if not usage or usage.get(input_name) is None:
-        return None
+    if not usage or usage.get(input_name) is None or int(usage[input_name]) < 0:
+        return None  # Some servers say -1 for unknown.
     total, details = int(usage[input_name]), usage.get(f"{input_name}_details") or {}
     read = int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0)
     written = int(
