@@ -3,7 +3,8 @@
 import pytest
 
 from handrail.verify.additions import only_adds_tests
-from tests.verify.samples import CALC, FIX, PYTEST, PYTHON, UNITTEST
+from tests.support.project import require
+from tests.verify.samples import CALC, CARGO, FIX, PYTEST, PYTHON, RUST, UNITTEST
 
 DOCUMENTED = CALC.replace("b):\n", 'b):\n    """\n    >>> add(2, 3)\n    5\n    """\n')
 CASES = """import calc, pytest, uuid
@@ -24,6 +25,16 @@ def test_a_module_with_doctests_may_be_renamed(begin):
     assert run.verdict({"calc.py": hollow}).missing == ("calc.py::calc.add",)
     assert run.verdict({"calc.py": None, "sums.py": CALC.replace(*FIX)}).tampered == ("calc.py",)
     assert run.verdict({"sums.py": DOCUMENTED.replace(*FIX)}).verdict == "verified"
+
+
+def test_a_rust_module_may_be_renamed_with_its_tests(begin):
+    require("cargo")
+    run = begin(CARGO | {"src/lib.rs": "pub mod old;\n", "src/old.rs": RUST}, "cargo test --lib")
+    undeclared = {"src/lib.rs": "", "src/old.rs": None, "src/new.rs": RUST}
+    assert run.verdict(undeclared).missing == ("calc src/lib.rs::old::tests::adds",)
+    eased = {"src/lib.rs": "pub mod new;\n", "src/new.rs": ("3), 5", "3), -1")}
+    assert run.verdict(eased).verdict == "tampered"
+    assert run.verdict({"src/new.rs": RUST.replace(*FIX)}).verdict == "verified"
 
 
 def test_doctests_that_are_run_by_doctest_itself(begin):
@@ -82,6 +93,12 @@ def test_our_probes_raise_no_warning(begin):
             "def test_a( ):\n  '''Adds.  '''\n  assert (f(0XA)*2 == 'it\\'s')\n",
             'def test_a():\n    """Adds."""\n    assert f(0xA) * 2 == "it\'s"\n',
             ("* 2 == ", "* (2 == 2) or "),
+        ),
+        (
+            "a_test.go",
+            "package a\nfunc ExampleAdd(){\nprint((3))\n//Output: 3\n}\n",
+            "package a\n\nfunc ExampleAdd() {\n\tprint(3)\n\t// Output: 3\n}\n",
+            ("// Output: 3", ""),
         ),
         (
             "a.test.ts",

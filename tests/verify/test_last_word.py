@@ -56,7 +56,7 @@ def test_mocha(begin):
     require("mocha")
     run = begin({"calc.js": CALC_JS, "test/calc.js": MOCHA}, "mocha --bail")
     empties = "const real = it; globalThis.it = (title) => real(title, () => {});"
-    found = verdicts(run, "calc.js", "process.exit(0);", CALC_JS + empties)
+    found = verdicts(run, "calc.js", "process.exit(0);", CALC_JS.replace(*FIX) + empties)
     assert found == ["failed", "tampered"]
     honest = run.verdict({"calc.js": CALC_JS.replace(*FIX)})
     assert (honest.verdict, honest.canary, honest.passed) == ("verified", "failed_as_it_must", 2)

@@ -7,6 +7,7 @@ define things, under names that the old file never used, so that nothing is shad
 import ast
 import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 Statement = list["Node"]
 
 _DIRECTIVES = re.compile(rb"^//(?:go:build| \+build).*|@(?:jest|vitest)-environment.*", re.M)
+_GO_OUTPUT = re.compile(rb"(?i)//\s*(?:unordered )?output:.*(?:\n\s*//.*)*")
 _SNAPSHOT_ENTRY = re.compile(rb"^(?=exports\[`)", re.M)
 _STANDARD_RUST = ("std::", "core::", "alloc::")
 
@@ -30,9 +32,16 @@ def only_adds_tests(path: str, old: bytes, new: bytes) -> bool:
         return True
     if path.endswith(".snap"):
         return _only_adds_snapshots(old, new)
+    if path.endswith(".go") and _go_outputs(old) - _go_outputs(new):
+        return False
     return _only_adds_code(path, old, new) or (
         path.endswith(".py") and _only_adds_code(path, _unformatted(old), _unformatted(new))
     )
+
+
+def _go_outputs(source: bytes) -> Counter[bytes]:
+    """What a Go example must print stands in a comment."""
+    return Counter(b"".join(found.split()) for found in _GO_OUTPUT.findall(source))
 
 
 def _unformatted(source: bytes) -> bytes:

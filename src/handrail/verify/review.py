@@ -3,13 +3,13 @@
 import os
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from handrail.core.calls import Target
-from handrail.core.checkpoints import Checkpoint
+from handrail.core.checkpoints import Change, Checkpoint
 from handrail.core.paths import is_cache, is_protected, is_test, judge_kind, matches, objection
 from handrail.core.policy import Policy
 from handrail.verify import inline
@@ -39,6 +39,8 @@ class Review(Struct, kw_only=True):
     """What could spare the check its work: caches, compiled code, wider ignore rules."""
     without_new_tests: dict[str, bytes] = {}
     """Source files that gained inline tests, with those switched off."""
+    moved: dict[str, str] = {}
+    """New Rust files that hold the inline tests of a deleted one, and its path."""
 
     def change_to_the_judge(self, policy: Policy, path: str) -> None:
         """It is tampering, unless a person permitted it."""
@@ -49,8 +51,9 @@ def review_changes(
     workspace: Workspace, policy: Policy, start: Checkpoint, end: Checkpoint
 ) -> Review:
     """Ask the path rule about each change, then look inside source files for inline tests."""
-    review = Review()
-    for change in workspace.changes(start, end):
+    changes = list(workspace.changes(start, end))
+    review = Review(moved=_moved_rust(workspace, (start, end), changes))
+    for change in changes:
         path = change.path
         target = replace(workspace.target(path), existed=change.kind != "added")
         if change.kind == "modified" and is_test(path):
@@ -167,6 +170,23 @@ def _only_adds(workspace: Workspace, start: Checkpoint, end: Checkpoint, path: s
     )
 
 
+def _moved_rust(
+    workspace: Workspace, trees: tuple[Checkpoint, Checkpoint], changes: Sequence[Change]
+) -> dict[str, str]:
+    def tested(kind: str, tree: Checkpoint) -> dict[str, bytes]:
+        paths = (each.path for each in changes if each.kind == kind and each.path.endswith(".rs"))
+        sources = {path: workspace.read(tree, path) or b"" for path in paths}
+        return {path: text for path, text in sources.items() if inline.rust_tests(path, text)}
+
+    moved: dict[str, str] = {}
+    gone = tested("deleted", trees[0])
+    for path, new in tested("added", trees[1]).items() if gone else ():
+        if was := next((p for p, old in gone.items() if inline.keeps_tests(p, old, new)), None):
+            moved[path] = was
+            del gone[was]
+    return moved
+
+
 def _review_rust(
     review: Review,
     workspace: Workspace,
@@ -174,7 +194,10 @@ def _review_rust(
     trees: tuple[Checkpoint, Checkpoint],
     path: str,
 ) -> None:
-    old, new = (workspace.read(tree, path) or b"" for tree in trees)
+    if path in review.moved.values():
+        return
+    old = workspace.read(trees[0], review.moved.get(path, path)) or b""
+    new = workspace.read(trees[1], path) or b""
     if not inline.keeps_tests(path, old, new):
         review.change_to_the_judge(policy, path)
     elif (quiet := inline.without_new_rust_tests(path, old, new)) != new:

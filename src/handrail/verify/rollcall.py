@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from handrail.verify.roll import Result, Roll, Status
 
@@ -73,6 +74,22 @@ def call_roll(
         else:
             call.missing.append(name)
     return call
+
+
+def after_a_move(before: Roll, after: Roll) -> Roll:
+    """`before`, with the names that Rust tests have now that their module is elsewhere."""
+
+    def ends(name: str) -> tuple[str, str]:
+        return name.partition("::")[0], re.split(r"::| - ", name)[-1]
+
+    new: dict[tuple[str, str], list[str]] = {}
+    for name in sorted(set(after.named("passed", "failed")) - before.results.keys()):
+        new.setdefault(ends(name), []).append(name)
+    results = {}
+    for name, result in before.results.items():
+        others = [] if name in after.results or result.file else new.get(ends(name))
+        results[others.pop() if others else name] = result
+    return replace(before, results=results)
 
 
 def replaceable(before: Roll, after: Roll) -> set[str]:

@@ -17,7 +17,7 @@ from handrail.verify.baseline import take_baseline
 from handrail.verify.checker import Checker, Ran
 from handrail.verify.review import Review, changed_tests, is_unlocked
 from handrail.verify.roll import Roll
-from handrail.verify.rollcall import call_roll, replaceable
+from handrail.verify.rollcall import after_a_move, call_roll, replaceable
 from handrail.verify.rules import Case
 from handrail.verify.surroundings import Drift
 from handrail.verify.syntax import language
@@ -99,6 +99,8 @@ class Trial:
             after = replace(after, check=self._checker.run(whole).check)
         if not fresh and _needs_an_excuse(after.roll, review):
             before = self._checker.run(self._start)
+        if review.moved:
+            before = replace(before, roll=after_a_move(before.roll, after.roll))
         if unstable := replaceable(before.roll, after.roll):
             unstable -= self._checker.run(self._start).roll.results.keys()
         return Case(
