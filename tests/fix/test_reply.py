@@ -99,3 +99,8 @@ def test_hunks_in_separate_blocks_are_all_made():
         f"```diff\n{HEADER}@@\n-import os\n+import re\n```\nAnd:\n```diff\n{CHANGE}```"
     )
     assert written(OLD, write.change, 7) == NEW.replace("import os", "import re")
+
+
+def test_a_search_that_starts_after_the_indentation_keeps_it():
+    (write,) = writes(search("total = a + 1\n    return totl", "totl = a + 1\n    return totl"))
+    assert written(OLD, write.change, 7) == OLD.replace("total", "totl")

@@ -45,6 +45,6 @@ def _left_behind(run: str, checkpoint: str) -> str:
     if not paths:
         return "Nothing unverified of it is in your files."
     return (
-        f"It left changes that were never verified: {some(paths)}. Do not commit them; "
-        f"`handrail undo {checkpoint}` takes them back."
+        f"It left changes that were never verified: {some(paths)}. Review them, or take them "
+        f"back with `handrail undo {checkpoint}`."
     )

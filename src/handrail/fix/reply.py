@@ -55,8 +55,10 @@ def written(text: str, change: TextChange, line: int) -> str | None:
     if len(change.replacements) == 1 and not change.every:
         old, new = change.replacements[0]
         hunk = Hunk(old=tuple(old.splitlines()), new=tuple(new.splitlines()))
-        if old.strip() and (lines := written(text, TextChange(hunks=(hunk,)), line)) is not None:
-            return lines
+        exact = "\n" in old and text.count(old) == 1  # It may start in the middle of a line.
+        by_lines = written(text, TextChange(hunks=(hunk,)), line) if old.strip() else None
+        if by_lines is not None and not exact:
+            return by_lines
         if text.count(old) > 1:
             return None
     rows = text.replace("\r\n", "\n").split("\n")
