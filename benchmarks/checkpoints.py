@@ -83,16 +83,18 @@ def compare(measure, ours, theirs, target):
 
 
 def measure_project(scratch, count):
-    root, shadow = scratch / "project", scratch / "shadow"
+    root = scratch / "project"
     paths = make_project(root, count)
     policy, firsts = Policy(root=str(root)), []
     for number in range(3):
         with Workspace(policy, scratch / f"state{number}", "run") as workspace:
-            firsts.append(timed(workspace.start))
-    git(scratch, "init", "-q", "--bare", str(shadow))
-    theirs = timed(shadow_commit, root, shadow)
-    compare(f"First checkpoint, {count:,} files", statistics.median(firsts), theirs, 10)
-    os.sync()
+            ours = timed(workspace.start)
+        shadow = scratch / f"shadow{number}"
+        git(scratch, "init", "-q", "--bare", str(shadow))
+        firsts.append((ours, timed(shadow_commit, root, shadow)))
+        os.sync()
+    ours, theirs = map(statistics.median, zip(*firsts, strict=True))
+    compare(f"First checkpoint, {count:,} files", ours, theirs, 10)
     choose = random.Random(count).choice
     with Workspace(policy, scratch / "state", "run") as workspace:
         workspace.start()
