@@ -3,7 +3,7 @@
 import pytest
 
 from handrail.verify.additions import only_adds_tests
-from tests.support.project import require
+from tests.support.project import Project, require
 from tests.verify.samples import CALC, CARGO, FIX, PYTEST, PYTHON, RUST, UNITTEST
 
 DOCUMENTED = CALC.replace("b):\n", 'b):\n    """\n    >>> add(2, 3)\n    5\n    """\n')
@@ -71,6 +71,15 @@ def test_a_check_that_reads_a_folder_beside_the_project(begin, tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data/word").write_text("right")
     run = begin({"value": "wrong", "check.sh": "cmp value ../data/word"}, "sh check.sh")
+    assert run.verdict({"value": "right"}).verdict == "verified"
+
+
+def test_folders_that_an_ordinary_user_cannot_read_or_write(begin, tmp_path, environment):
+    files = {"value": "wrong", ".gitignore": "build/\n", "build/locked/file": ""}
+    project = Project(tmp_path / "locked", environment, files)
+    (project.root / "build/locked").chmod(0)
+    run = begin(project, "mkdir out && touch out/a && chmod 500 out && grep -q right value")
+    (project.root / "build/locked").chmod(0o700)
     assert run.verdict({"value": "right"}).verdict == "verified"
 
 
