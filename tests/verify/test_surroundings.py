@@ -1,5 +1,6 @@
 """The clean copy on real set-ups, and checks that report no names."""
 
+import errno
 import importlib.util
 import py_compile
 import subprocess
@@ -190,6 +191,17 @@ def test_the_probe_says_why_a_green_exit_is_a_failure(begin):
     assert (probed.outcome, probed.exit_status) == ("failed", 0)
     assert "missing or newly skipped: tests.test_calc.Calc.test_add" in probed.tail
     assert run.verifier.probe(run.policy, run.edit({"conftest.py": ""})) is None
+
+
+def test_a_full_disk_costs_the_agent_only_its_advice(begin, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    run = begin(SCRIPT, "sh check.sh")
+    end = run.edit({"value": "still wrong"})
+    assert run.verifier.probe(run.policy, end).outcome == "failed"
+    monkeypatch.setattr(run.workspace, "export", full)
+    assert run.verifier.probe(run.policy, end) is None
 
 
 def test_regressions_ignore_tests_that_already_failed(begin):

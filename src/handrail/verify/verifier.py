@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from handrail.core.checkpoints import Checkpoint
-from handrail.core.errors import UsageError
+from handrail.core.errors import HandrailError, UsageError
 from handrail.core.policy import Policy
 from handrail.core.redact import redact, secrets_in
 from handrail.core.settings import Settings
@@ -67,7 +67,10 @@ class Verifier:
 
         A pass is remembered, so the verdict on the same tree and surroundings runs nothing again.
         """
-        evidence = self.verdict(policy, checkpoint)
+        try:
+            evidence = self.verdict(policy, checkpoint)
+        except (OSError, HandrailError):
+            return None  # This is only advice. The verdict will meet the same fault, and report it.
         if evidence.final and evidence.verdict == "failed":
             return replace(evidence.final, outcome="failed", tail=wording.for_the_agent(evidence))
         return evidence.final if evidence.verdict in ("verified", "no_regression") else None
@@ -110,7 +113,7 @@ class Verifier:
 
     def _look_again(self, policy: Policy, end: Checkpoint) -> Evidence | None:
         """The check, or something that the agent left running, may have changed the project."""
-        now = self._workspace.checkpoint("after the check")
+        now = self._workspace.checkpoint("after the check", wait=False)
         later = review_changes(self._workspace, policy, end, now)
         return wording.broke_the_rules(later) if later.tampered else None
 
