@@ -33,7 +33,7 @@ from handrail.fix.scanner import Scanner
 from handrail.fix.signals import Clock, uninterrupted
 from handrail.fix.worktree import JudgeChanged, Worktree
 from handrail.supervisor.halted import Halted
-from handrail.supervisor.lifetime import open_session, take_baseline
+from handrail.supervisor.lifetime import close_journal, open_session, take_baseline
 from handrail.supervisor.project import Project
 from handrail.supervisor.session import Session
 
@@ -205,19 +205,9 @@ class _Job:
         with contextlib.suppress(HandrailError, OSError):
             self._project.finish(0)
         changes = self._project.workspace.changes(self._project.start, self.loop.drafts.base)
-        evidence = self._evidence(stop)
-        journal.add(
-            records.RunEnded(
-                at=time.time(),
-                ended=ended,
-                reason=journal.clean(reason),
-                evidence=evidence,
-                changes=tuple(changes),
-            )
-        )
-        journal.alerts.send("ended", f"{evidence.verdict}: {evidence.explanation}")
+        report = close_journal(self._session, ended, reason, self._evidence(stop), changes)
         return FixReport(
-            **asdict(journal.report()),
+            **asdict(report),
             dry_run=self._dry_run,
             branch=self._branch.name,
             commits=ledger.commits,

@@ -1,1 +1,1 @@
-"""The one place that starts a process."""
+"""The one place that starts another program."""

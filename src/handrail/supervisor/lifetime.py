@@ -127,7 +127,6 @@ def conclude(
     session: Session, *, interrupted: bool = False, agent_exit_status: int | None = None
 ) -> Report:
     """Judge the disk and close the journal. Call it once the agent can no longer write."""
-    journal = session.journal
     ended: records.Ended = "exited"
     reason = "The agent ended by itself."
     if session.halt:
@@ -140,28 +139,40 @@ def conclude(
         evidence, changes = _judge_disk(session, run_check=False)
     if interrupted:
         ended, reason, agent_exit_status = "interrupted", "Interrupted.", None
-    evidence = journal.clean_evidence(evidence)
+    return close_journal(session, ended, reason, evidence, changes, agent_exit_status)
+
+
+def close_journal(
+    session: Session,
+    ended: records.Ended,
+    reason: str,
+    evidence: Evidence,
+    changes: Sequence[Change],
+    agent_exit_status: int | None = None,
+) -> Report:
+    """Record how a run ended, send the last alert, and give the report."""
+    journal = session.journal
     journal.add(
         records.RunEnded(
             at=time.time(),
             ended=ended,
             reason=journal.clean(reason),
-            evidence=evidence,
-            changes=changes,
+            evidence=journal.clean_evidence(evidence),
+            changes=tuple(changes),
             agent_exit_status=agent_exit_status,
         )
     )
     report = journal.report()
-    journal.alerts.send("ended", _last_word(report, evidence) if session.project else _STOPPED)
+    journal.alerts.send("ended", _last_word(report) if session.project else _STOPPED)
     return report
 
 
-def _last_word(report: Report, evidence: Evidence) -> str:
+def _last_word(report: Report) -> str:
     """A verdict alone would not say that the work was cut short."""
     how = {"halted": f"Halted: {report.reason}", "gave_up": f"Gave up: {report.reason}"}
     failed = f"The agent failed, with status {report.agent_exit_status}."
     ending = how.get(report.ended or "", failed if report.agent_exit_status else "")
-    return f"{evidence.verdict}: {evidence.explanation} {ending}".rstrip()
+    return f"{report.verdict}: {report.evidence.explanation} {ending}".rstrip()
 
 
 def _judge_disk(session: Session, *, run_check: bool) -> tuple[Evidence, tuple[Change, ...]]:
