@@ -1,6 +1,7 @@
 """`kill -9` of Handrail in the middle of a real run."""
 
 import random
+import signal
 import sys
 import threading
 import time
@@ -40,3 +41,23 @@ def test_the_agent_stops_and_undo_takes_back_its_work(project, seed):
     assert "src/calc.py" in report["changed_files"]
     assert project.handrail("undo", "--yes").returncode == 0
     assert project.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize("option", ["--check", "--after-edit"])
+def test_ctrl_c_does_not_wait_for_a_command_that_the_agent_set_off(project, tmp_path, option):
+    pid = tmp_path / "pid"
+    command = f"test -e src/slow || exit 1; echo $$ > {pid}; exec sleep 300"
+    agent = [sys.executable, "-m", "handrail.tour.small_agent", "Edit."]
+    with (
+        ScriptedModel([call("bash", {"command": "echo > src/slow"})]) as server,
+        project.start("run", option, command, "--upstream", server.url, "--", *agent) as process,
+    ):
+        until(lambda: pid.exists() and pid.read_text())
+        process.send_signal(signal.SIGINT)
+        try:
+            _, said = process.communicate(timeout=20)
+        finally:
+            process.kill()
+    assert (process.returncode, "Traceback" in said) == (130, False)
+    assert not is_running(int(pid.read_text()))
+    assert project.report()["changed_files"] == ["src/slow"]

@@ -7,11 +7,12 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 
 from msgspec import Struct
 
-from handrail.core.errors import UsageError
+from handrail.core.errors import HandrailError, UsageError
 
 
 class Completed(Struct, frozen=True):
@@ -26,6 +27,33 @@ class Completed(Struct, frozen=True):
         """The end of the output, where the error is."""
         text = (self.stdout + self.stderr)[-4 * characters :].decode(errors="replace")
         return "\n".join(text.splitlines()[-lines:])[-characters:]
+
+
+class _Errands:
+    """The process groups of the shell commands that one block has set off, in any thread."""
+
+    def __init__(self) -> None:
+        self.groups: set[int] = set()
+        self.over = False
+
+
+_ERRANDS: ContextVar[_Errands] = ContextVar("errands")
+
+
+@contextlib.contextmanager
+def commands_ended_on_leaving() -> Iterator[None]:
+    """End the shell commands that this block's tasks and their threads still wait for.
+
+    Each then raises, so that nobody takes its end for a result.
+    """
+    token = _ERRANDS.set(errands := _Errands())
+    try:
+        yield
+    finally:
+        _ERRANDS.reset(token)
+        errands.over = True
+        for group in list(errands.groups):
+            _kill(group)
 
 
 def run_command(
@@ -76,14 +104,20 @@ def run_command(
 def _ended_with_us(group: int) -> Iterator[None]:
     """If we are killed, the pipe closes, and a waiting shell ends the process group."""
     argv = ["/bin/sh", "-c", f"read _; kill -s KILL -- -{group}"]
-    quiet = subprocess.DEVNULL
+    quiet, errands = subprocess.DEVNULL, _ERRANDS.get(_Errands())
     with subprocess.Popen(
         argv, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}, start_new_session=True
     ) as waiter:
+        errands.groups.add(group)
         try:
+            if errands.over:
+                _kill(group)
             yield
         finally:
+            errands.groups.discard(group)
             waiter.kill()
+    if errands.over:
+        raise HandrailError("The command was ended, because the agent has ended.")
 
 
 def _wait(child: subprocess.Popen[bytes], timeout: float | None) -> int | None:
@@ -92,6 +126,10 @@ def _wait(child: subprocess.Popen[bytes], timeout: float | None) -> int | None:
     except subprocess.TimeoutExpired:
         return None
     finally:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGKILL)
+        _kill(child.pid)
         child.wait()
+
+
+def _kill(group: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)
