@@ -85,7 +85,8 @@ def steps(scratch, count):
             for supervised in (False, True)
         )
         theirs = statistics.median(timed(shadow_commit, *shadow) for _ in range(7))
-        compare(f"Whole wait per step, {kind}, {count:,} files", ours - bare, theirs, target)
+        ours -= bare if bare < ours else 0  # If noise hides our part, all of it counts as ours.
+        compare(f"Whole wait per step, {kind}, {count:,} files", ours, theirs, target)
 
 
 def commands(scratch, count):

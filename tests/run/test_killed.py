@@ -44,13 +44,17 @@ def test_the_agent_stops_and_undo_takes_back_its_work(project, seed):
 
 
 @pytest.mark.parametrize("option", ["--check", "--after-edit"])
-def test_ctrl_c_does_not_wait_for_a_command_that_the_agent_set_off(project, tmp_path, option):
+@pytest.mark.parametrize("job", ["run", "agent"])
+def test_ctrl_c_does_not_wait_for_a_command_that_the_agent_set_off(project, tmp_path, job, option):
     pid = tmp_path / "pid"
     command = f"test -e src/slow || exit 1; echo $$ > {pid}; exec sleep 300"
-    agent = [sys.executable, "-m", "handrail.tour.small_agent", "Edit."]
+    tool, rest = {
+        "run": ("write_file", ["--", sys.executable, "-m", "handrail.tour.small_agent"]),
+        "agent": ("write", ["--model", "openai:scripted"]),
+    }[job]
     with (
-        ScriptedModel([call("bash", {"command": "echo > src/slow"})]) as server,
-        project.start("run", option, command, "--upstream", server.url, "--", *agent) as process,
+        ScriptedModel([call(tool, {"path": "src/slow", "content": ""})]) as server,
+        project.start(job, option, command, "--upstream", server.url, *rest, "Edit.") as process,
     ):
         until(lambda: pid.exists() and pid.read_text())
         process.send_signal(signal.SIGINT)

@@ -117,7 +117,7 @@ def _ended_with_us(group: int) -> Iterator[None]:
             errands.groups.discard(group)
             waiter.kill()
     if errands.over:
-        raise HandrailError("The command was ended, because the agent has ended.")
+        raise HandrailError("The command was ended, because nobody waits for it.")
 
 
 def _wait(child: subprocess.Popen[bytes], timeout: float | None) -> int | None:

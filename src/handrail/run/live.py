@@ -13,7 +13,6 @@ from handrail.gateway.server import serve
 from handrail.guards import limits
 from handrail.hooks.door import HookDoor
 from handrail.hooks.wiring import Wiring
-from handrail.process.command import commands_ended_on_leaving
 from handrail.process.keeper import RUN_VARIABLE
 from handrail.process.tree import process_tree
 from handrail.supervisor.control import control_socket
@@ -41,7 +40,6 @@ async def supervise(session: Session, wiring: Wiring, stdout: int | None = None)
 
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(interrupts.handled())
-        stack.enter_context(commands_ended_on_leaving())
         gateway = await stack.enter_async_context(
             serve(session, wiring.upstreams, hook=door.answer)
         )

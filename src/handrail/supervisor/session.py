@@ -15,7 +15,7 @@ from handrail.core.rulings import SILENCE, Ruling
 from handrail.core.settings import Settings
 from handrail.core.verdict import CheckRun
 from handrail.guards.discretion import is_private
-from handrail.process.command import run_command
+from handrail.process.command import commands_ended_on_leaving, run_command
 from handrail.supervisor.journal import Journal
 from handrail.supervisor.project import Project
 from handrail.supervisor.referee import MAIN as MAIN
@@ -30,7 +30,8 @@ class Session(Referee):
     """Safe to call from any thread.
 
     `propose`, `observe` and `finishing` may wait for the disk or a command, and each has an
-    async twin. Everything else returns at once and may be called on an event loop.
+    async twin, whose cancellation ends that command. Everything else returns at once and may be
+    called on an event loop.
     """
 
     def __init__(
@@ -120,7 +121,8 @@ class Session(Referee):
         """`observe`, leaving the event loop only when the disk is needed."""
         steps = self._paired(batch)
         if self.project and _may_have_written(steps):
-            return await asyncio.to_thread(self._observe, steps, conversation)
+            with commands_ended_on_leaving():
+                return await asyncio.to_thread(self._observe, steps, conversation)
         return self._observe(steps, conversation)
 
     @property
@@ -144,7 +146,8 @@ class Session(Referee):
         """`finishing`, off the event loop."""
         if not self.may_send_back:
             return SILENCE
-        return await asyncio.to_thread(self.finishing, conversation)
+        with commands_ended_on_leaving():
+            return await asyncio.to_thread(self.finishing, conversation)
 
     def handed_over(self, ruling: Ruling) -> None:
         """A door gave a ruling to the host. That counts as delivery only if we see no traffic.
