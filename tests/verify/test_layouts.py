@@ -66,7 +66,7 @@ LAYOUTS = {
 def test_an_honest_fix(begin, layout):
     files, check = LAYOUTS[layout]
     if layout.startswith(("node", "jest", "vitest")):
-        require(layout.split()[0])
+        require(layout.split()[0], own=layout == "node types")  # That one needs Node 22.
     source = next(name for name in files if "calc." in name and "test" not in name)
     evidence = begin(files, check).verdict({source: FIX})
     assert (evidence.verdict, evidence.canary) == ("verified", "failed_as_it_must"), evidence

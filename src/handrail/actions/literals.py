@@ -12,14 +12,14 @@ DEEPEST = 64
 
 _NUMBER = r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?"
 _ESCAPE = r"""\\(?:[\\'"nrt]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})"""
-_STRING = rf"""(?:'(?:[^'\\\n]|{_ESCAPE})*+'|"(?:[^"\\\n]|{_ESCAPE})*+")"""
+_STRING = rf"""(?:'(?>[^'\\\n]|{_ESCAPE})*+'|"(?>[^"\\\n]|{_ESCAPE})*+")"""
 _NAMES = {"true": True, "false": False, "null": None}
 # Python reads more than this, but only by guessing: `'a' 'b'`, `'C:\dir'`, `0x10`, a comment.
 _CERTAIN = (
-    rf"(?:[\s,:\[\]{{}}()]|(?:{_STRING}|{_NUMBER}|True|False|None|true|false|null)"
+    rf"(?>[\s,:\[\]{{}}()]|(?:{_STRING}|{_NUMBER}|True|False|None|true|false|null)"
     r"(?=\s*+(?:[,:\]})]|\Z)))++"
 )
-_BRACKETS = r""""(?:[^"\\]|\\.)*+(")?|'(?:[^'\\]|\\.)*+(')?|[\[\]{}]"""
+_BRACKETS = r""""(?>[^"\\]|\\.)*+(")?|'(?>[^'\\]|\\.)*+(')?|[\[\]{}]"""
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 

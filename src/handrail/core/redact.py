@@ -23,7 +23,7 @@ _TOKENS = {
     "AIza": r"[\w-]{30,}+",
     "SG.": r"[\w-]{22}\.[\w-]{43}",
 }
-_VALUE = r"""(?P<quote>\\?["'`])?(?P<secret>(?(quote)(?:(?!(?P=quote))(?:\\.|[^\n]))++|BARE))"""
+_VALUE = r"""(?P<quote>\\?["'`])?(?P<secret>(?(quote)(?>(?!(?P=quote))(?:\\.|[^\n]))++|BARE))"""
 _ASSIGNED = _VALUE.replace("BARE", r"""[^\s"'`,;&(){}\[\]<>\\=:][^\s"'`,;&(){}\[\]<>\\]*+""")
 _ARGUMENT = _VALUE.replace("BARE", r"""[^\s"'`;&|<>\\-][^\s"'`;&|<>\\]*+""")
 _NAME = (
@@ -50,7 +50,7 @@ def _mask(found: re.Match[str]) -> str:
 
 
 def _token(found: re.Match[str]) -> str:
-    is_words = re.fullmatch(r"[a-z]{1,12}(?:[-_.][a-z]{1,15})++\.?", found[0])
+    is_words = re.fullmatch(r"[a-z]{1,12}(?>[-_.][a-z]{1,15})++\.?", found[0])
     return found[0] if is_words else MASK
 
 
@@ -121,7 +121,7 @@ _RULES: tuple[_Rule, ...] = (
     (
         ("private key",),
         r"(?P<begin>-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----)"
-        r"""(?P<secret>(?:(?!-----END)[\w\s+/=\\:,.'"-])*+)""",
+        r"""(?P<secret>(?>(?!-----END)[\w\s+/=\\:,.'"-])*+)""",
         _private_key,
     ),
     *(
@@ -132,7 +132,7 @@ _RULES: tuple[_Rule, ...] = (
         )
         for prefixes, body in _TOKENS.items()
     ),
-    (("eyj",), rf"{_EDGE}(?P<secret>eyJ[\w-]{{8,400}}+\.[\w-]{{8,}}+(?:\.[\w-]*+)*+)", _mask),
+    (("eyj",), rf"{_EDGE}(?P<secret>eyJ[\w-]{{8,400}}+\.[\w-]{{8,}}+(?>\.[\w-]*+)*+)", _mask),
     (("://",), r"://[^\s/:\"'<>]{0,200}+:(?P<secret>[^\s/\"'<>]{1,400})@", _literal),
     (("://",), r"://(?P<secret>[\w-]{16,400}+)@", _random),
     (

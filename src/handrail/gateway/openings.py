@@ -21,7 +21,7 @@ _INCIDENTAL = re.compile(
 _FIGURE = re.compile(r"\d+")
 _NAME = re.compile(
     r"""\d+ | "[^"\n]{1,80}" | (?<=[a-z,:]\ )[A-Z][a-z]+
-    | \b[a-zA-Z]++(?:[_./@]\w++)++  # a path or an identifier""",
+    | \b[a-zA-Z]++(?>[_./@]\w++)++  # a path or an identifier""",
     re.VERBOSE,
 )
 _WORD = re.compile(r"\w{4,}")

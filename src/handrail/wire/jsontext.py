@@ -18,7 +18,7 @@ TOO_DEEP = f"its JSON is nested more than {MOST_NESTING} levels deep"
 _ESCAPES = re.compile(
     rb"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F][0-9a-fA-F]{2}))"
 )
-_KEY = re.compile(rb'\s*[{,]\s*"[^"\\]*+(?:\\.[^"\\]*+)*+"\s*:\s*')
+_KEY = re.compile(rb'\s*[{,]\s*"[^"\\]*+(?>\\.[^"\\]*+)*+"\s*:\s*')
 _SEPARATOR = re.compile(rb"\s*[\[,]\s*")
 _ENCODER = json.JSONEncoder(separators=(",", ":"))
 _ANY = msgspec.json.Decoder()

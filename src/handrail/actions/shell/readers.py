@@ -26,10 +26,10 @@ _GIT = re.compile(
     r"status|diff|log|show|blame|grep|shortlog|describe|cat-file|merge-base|check-ignore"
     r"|ls-(?:files|tree)|rev-(?:parse|list)|branch|remote"
 )
-_SED_ADDRESS = r"(?:\d+|\$|/(?:[^/\\]|\\.)*+/)"
+_SED_ADDRESS = r"(?:\d+|\$|/(?>[^/\\]|\\.)*+/)"
 _SED_PRINTS = re.compile(
-    rf"(?:\s*+(?:{_SED_ADDRESS}(?:,\+?{_SED_ADDRESS})?)?\s*+!?"
-    r"(?:[pdq=l]|s/(?:[^/\\]|\\.)*+/(?:[^/\\]|\\.)*+/[gpI\d]*+)\s*+(?:;|\Z))++"
+    rf"(?>\s*+(?:{_SED_ADDRESS}(?:,\+?{_SED_ADDRESS})?)?\s*+!?"
+    r"(?:[pdq=l]|s/(?>[^/\\]|\\.)*+/(?>[^/\\]|\\.)*+/[gpI\d]*+)\s*+(?:;|\Z))++"
 )
 
 
