@@ -148,7 +148,7 @@ def test_each_way_to_frame_an_answer(listen, gateway, send, answer):
     [
         OK[:-1],
         b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1\r\no\r\n",
-        b"HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\n\r\n" + gzip.compress(b"ok")[:-4],
+        b"HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\n\r\n" + gzip.compress(b"ok", mtime=0)[:-4],
     ],
 )
 def test_an_answer_that_was_cut_short_never_reads_as_whole(listen, gateway, send, answer):
