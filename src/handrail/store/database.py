@@ -80,6 +80,10 @@ class Database:
             self._disconnect()
             self._lock.release()
 
+    def forget_failure(self) -> None:
+        """Let the next call connect, even if an attempt has only just failed."""
+        self._failure = (float("-inf"), "")
+
     def compact(self) -> None:
         """Give the room of deleted rows back to the disk, where no server does so."""
 

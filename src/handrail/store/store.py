@@ -158,6 +158,7 @@ class Store:
         self._closing.set()
         if self._copier:
             self._copier.join(runs.LEASE_SECONDS)
+        self.database.forget_failure()  # This machine may never run another command.
         for run_id, own in self._spools.items():
             stored = self._copy(run_id)
             try:
