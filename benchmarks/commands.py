@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from benchmarks.checkpoints import THINKING, compare, git, make_project, shadow_commit, timed
@@ -71,6 +72,8 @@ def edits(paths, named):
 def project(scratch, count):
     paths = make_project(scratch / "project", count)
     (scratch / "project/handrail.toml").write_text("[prices.scripted]\ninput = 1\noutput = 1\n")
+    git(scratch / "project", "add", "handrail.toml")
+    git(scratch / "project", "commit", "-qm", "Price the model")
     return paths
 
 
@@ -91,9 +94,16 @@ def steps(scratch, count):
 
 def commands(scratch, count):
     paths, run = project(scratch, count), runner(scratch)
-    timings = side_by_side({"run -- true": lambda: run("handrail", "run", "--", "true")}, 5, 1)
+    with ScriptedModel(lambda _: "Done.", record=False) as model:
+        jobs = {
+            "run -- true": "run -- true",
+            "verify --check true": "verify --base HEAD --check true",
+            "agent, for one reply": f"agent Look --model openai:scripted --upstream {model.url}",
+        }
+        each = {name: partial(run, "handrail", *line.split()) for name, line in jobs.items()}
+        timings = side_by_side(each, 5, 1)
     gaps(run, edits(paths[::20], named=True), supervised=True, thinking=0)
-    each = {name: lambda name=name: run("handrail", *name.split()) for name in COMMANDS}
+    each = {name: partial(run, "handrail", *name.split()) for name in COMMANDS}
     others = {"--help": lambda: run("handrail", "--help"), "demo": lambda: run("handrail", "demo")}
     return timings | side_by_side(each, 3, 1) | side_by_side(others, 3, 1)
 
