@@ -44,7 +44,8 @@ class Live:
         self._stack.callback(thread.join)
         self._stack.callback(loop.call_soon_threadsafe, loop.stop)
         self._settle = lambda: wait(asyncio.sleep(0))
-        self.base = wait(serving.__aenter__()).url
+        served = wait(serving.__aenter__())
+        self.base, self.hook_url = served.url, served.hook_url
         self._stack.callback(lambda: wait(serving.__aexit__(None, None, None)))
         self.url = f"{self.base}/p"
 

@@ -130,7 +130,8 @@ def test_only_the_secret_url_answers(scripted, gateway, send):
 
     model = scripted()
     live = gateway(model, hook=hook)
-    assert send(f"{live.base}/hook", b"abc").read() == b"cba"
+    assert send(live.hook_url, b"abc").read() == b"cba"
+    assert send(f"{live.base}/hook", b"abc").status == 404
     root = live.base.rpartition("/")[0]
     for url in (f"{root}/wrong/hook", f"{root}/p/v1/messages", f"{live.base}/other/v1/messages"):
         assert send(url, HELLO).status == 404

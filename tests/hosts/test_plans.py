@@ -16,6 +16,7 @@ from handrail.hosts.table import table
 from tests.support.project import CHECKOUT, Project
 
 URL = "http://127.0.0.1:9/s3cret"
+HOOKS = "http://127.0.0.1:9/other/hook"
 
 
 @pytest.fixture
@@ -100,7 +101,7 @@ def test_a_route_leads_where_the_host_would_have_gone(own, override, version, re
 def test_an_unknown_agent_keeps_its_providers_and_its_proxy(wire):
     wiring = wire("agent", "go", OPENAI_API_BASE="https://own/v1", no_proxy="corp")
     assert wiring.upstreams["openai"] == "https://own"
-    with wiring.launch(URL) as launch:
+    with wiring.launch(URL, HOOKS) as launch:
         assert launch.argv == ["agent", "go"]
         assert launch.env["OPENAI_BASE_URL"] == launch.env["OPENAI_API_BASE"] == f"{URL}/openai/v1"
         assert launch.env["ANTHROPIC_BASE_URL"] == launch.env["ANTHROPIC_API_BASE"]
@@ -111,14 +112,14 @@ def test_an_unknown_agent_keeps_its_providers_and_its_proxy(wire):
 def test_a_provider_given_through_env_is_kept(wire):
     wiring = wire("env", "ANTHROPIC_BASE_URL=https://own", "A=b=c", "claude", "-p")
     assert (wiring.host, wiring.upstreams) == ("claude", {"anthropic": "https://own"})
-    with wiring.launch(URL) as launch:
+    with wiring.launch(URL, HOOKS) as launch:
         assert (launch.argv[0], launch.env["A"]) == ("claude", "b=c")
 
 
 @pytest.mark.parametrize("host", ["claude", "gemini", "qwen", "opencode", "mini"])
 def test_the_secret_stays_out_of_argv_and_in_a_private_folder(wire, host, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    with wire(host).launch(URL) as launch:
+    with wire(host).launch(URL, HOOKS) as launch:
         (folder,) = tmp_path.glob("handrail-*")
         assert "s3cret" not in str(launch.argv)
         assert folder.stat().st_mode & 0o777 == 0o700
@@ -132,7 +133,7 @@ def test_claude_merges_the_users_settings_flag(wire, project, form):
     project.write({"file": text, "windows file": "\ufeff" + text.replace("\n", "\r\n")})
     project.write({"typed file": text.removesuffix("}") + ", // That is all.\n}"})
     wiring = wire("claude", "-p", f"--settings={text if form == 'inline' else form}", "hi")
-    with wiring.launch(URL) as launch:
+    with wiring.launch(URL, HOOKS) as launch:
         _, flag, path, *rest = launch.argv
         merged = json.loads(Path(path).read_text())
     assert (flag, rest) == ("--settings", ["-p", "hi"])
@@ -171,7 +172,7 @@ def test_a_project_chooses_geminis_provider_only_once_trusted(wire, project, hom
 
 def test_gemini_keeps_what_it_saves_but_not_our_hooks(wire, home):
     home.write({".gemini/settings.json": "{}", ".gemini/login": "old", ".gemini/tmp/a": "a"})
-    with wire("gemini").launch(URL) as launch:
+    with wire("gemini").launch(URL, HOOKS) as launch:
         mirror = Path(launch.env["GEMINI_CLI_HOME"], ".gemini")
         assert (mirror / "login").read_text() == "old"
         (mirror / "fresh").write_text("new")
@@ -207,7 +208,7 @@ def test_codex_profiles_and_overrides_choose_the_provider(wire, home):
 
 def test_codex_trusts_our_hooks_and_no_others(wire):
     theirs = 'hooks.Stop=[{hooks=[{type="command",command="theirs"}]}]'
-    with wire("codex", "exec", f"--config={theirs}", "hi").launch(URL) as launch:
+    with wire("codex", "exec", f"--config={theirs}", "hi").launch(URL, HOOKS) as launch:
         hooks = overrides(launch.argv)["hooks"]
     assert launch.argv[1:3] + launch.argv[-1:] == ["exec", f"--config={theirs}", "hi"]
     assert hooks["Stop"][0]["hooks"][0]["command"] == "theirs"
@@ -221,7 +222,7 @@ def test_qwen_keeps_the_system_settings_and_its_flag_as_the_provider(wire, proje
     wiring = wire(
         "qwen", "--openai-base-url", "https://own/v1", QWEN_CODE_SYSTEM_SETTINGS_PATH="system.json"
     )
-    with wiring.launch(URL) as launch:
+    with wiring.launch(URL, HOOKS) as launch:
         settings = json.loads(Path(launch.env["QWEN_CODE_SYSTEM_SETTINGS_PATH"]).read_text())
     assert (launch.argv, wiring.upstreams) == (["qwen"], {"openai": "https://own"})
     assert settings["tools"] == {"exclude": ["x"]}
@@ -230,7 +231,7 @@ def test_qwen_keeps_the_system_settings_and_its_flag_as_the_provider(wire, proje
 def test_minis_configured_base_is_overridden_last(wire, project):
     project.write({"own.yaml": "model:\n  model_kwargs:\n    api_base: 'https://own/v1'\n"})
     wiring = wire("mini", "-c", "own.yaml")
-    with wiring.launch(URL) as launch:
+    with wiring.launch(URL, HOOKS) as launch:
         assert launch.argv[-1] == f"model.model_kwargs.api_base={URL}/configured/v1"
     assert wiring.upstreams["configured"] == "https://own"
 

@@ -48,7 +48,8 @@ def test_no_call_runs_when_the_run_does_not_answer(stage, host):
     stage = stage(host)
     env = stage.project.env | {"HOME": str(stage.home.root), **stage.agent.env}
     script = [stage.agent.write(str(stage.root / "src/new.py"), "new = 1\n")]
-    with prepare(stage.agent.argv, env, stage.root, None).launch(f"http://127.0.0.1:{MODEL}") as it:
+    url = f"http://127.0.0.1:{MODEL}"
+    with prepare(stage.agent.argv, env, stage.root, None).launch(url, f"{url}/hook") as it:
         played = play(stage.project, it.argv, script, it.env)
     assert any(request.path == "/hook" for request in played.requests)
     assert len(played.turns) == 2 or "Handrail did not answer" in played.output

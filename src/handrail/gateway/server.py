@@ -36,29 +36,31 @@ class Gateway:
     """A gateway that is listening."""
 
     url: str
+    hook_url: str
+    """Has a secret of its own, since some hosts take `url` where a process list shows it."""
 
 
 @contextlib.asynccontextmanager
 async def serve(
     session: Session, upstreams: Mapping[str, str], *, hook: Hook | None = None
 ) -> AsyncIterator[Gateway]:
-    """A run's gateway. `URL/NAME/rest` goes to `upstreams[NAME]`, and `URL/hook` to `hook`."""
-    secret = secrets.token_hex(16)
+    """A run's gateway. `URL/NAME/rest` goes to `upstreams[NAME]`, and `hook_url` to `hook`."""
+    secret, hook_secret = secrets.token_hex(16), secrets.token_hex(16)
 
     def route(request: Incoming, _: Dialect | None) -> str | Hook:
         given, _slash, path = request.target[1:].partition("/")
         name, slash, rest = path.partition("/")
-        if secrets.compare_digest(given.encode(errors="replace"), secret.encode()):
-            if hook and request.method == "POST" and path.partition("?")[0] == "hook":
-                return hook
-            if unquote(name) in upstreams:
-                return join(upstreams[unquote(name)], slash + rest)
+        key = given.encode(errors="replace")
+        if secrets.compare_digest(key, secret.encode()) and unquote(name) in upstreams:
+            return join(upstreams[unquote(name)], slash + rest)
+        if hook and request.method == "POST" and secrets.compare_digest(key, hook_secret.encode()):
+            return hook
         raise Refusal(404, "NOT_FOUND", "Handrail has nothing at this address.")
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/{secret}"
+        root = f"http://127.0.0.1:{listener.getsockname()[1]}"
         async with listening(session, listener, route):
-            yield Gateway(url)
+            yield Gateway(f"{root}/{secret}", f"{root}/{hook_secret}/hook")
 
 
 @contextlib.asynccontextmanager

@@ -63,11 +63,14 @@ class Wiring:
             self.sealed += tuple(glob.escape(str(path)) for path in ours)
 
     @contextlib.contextmanager
-    def launch(self, url: str) -> Iterator[Launch]:
-        """Start the agent with this. `url` is the gateway's."""
+    def launch(self, url: str, hook_url: str) -> Iterator[Launch]:
+        """Start the agent with this. The URLs are the gateway's."""
 
         def filled(texts: Mapping[str, str]) -> dict[str, str]:
-            return {name: text.replace(self._token, url) for name, text in texts.items()}
+            return {
+                name: text.replace(f"{self._token}/hook", hook_url).replace(self._token, url)
+                for name, text in texts.items()
+            }
 
         self.routes.gateway = url
         args = [arg.replace(self._token, url) for arg in self._plan.args]

@@ -44,7 +44,7 @@ async def supervise(session: Session, wiring: Wiring, stdout: int | None = None)
             serve(session, wiring.upstreams, hook=door.answer)
         )
         control = await stack.enter_async_context(control_socket(session))
-        launch = stack.enter_context(wiring.launch(gateway.url))
+        launch = stack.enter_context(wiring.launch(gateway.url, gateway.hook_url))
         session.on_halt = halted
         env = agent_environment(launch.env, control)
         pulse = session.project.workspace.pulse if session.project else None
